@@ -1,0 +1,132 @@
+"""Runs each operation on the right connection: one writes and one reads, so neither waits for the other."""
+
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+from uuid import UUID, uuid4
+
+from reasoning_memory import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall
+from reasoning_memory._connect import sqlite_path
+from reasoning_memory._sqlite_file import MEMORY, SqliteFile
+from reasoning_memory.backend import Backend, Backlog, EmbedderId, Pending, ToolCounts, TraceQuery, VectorQuery
+
+from . import _reads as reads
+from . import _vector_rows as vector_rows
+from . import _writes as writes
+from ._schema import FORMAT
+
+if TYPE_CHECKING:
+    from reasoning_memory._embedders import Vector
+
+    from ._search import Searcher
+
+
+async def open_backend(url: str, *, timeout: float = 60) -> Backend:
+    """`timeout` is how many seconds a write waits for another process's."""
+    path = sqlite_path(url) or MEMORY
+    writer = await SqliteFile(path, FORMAT, timeout).open()
+    try:
+        return SqliteBackend(writer, writer if path == MEMORY else await SqliteFile(path, FORMAT, timeout).open())
+    except BaseException:
+        await writer.close()
+        raise
+
+
+class SqliteBackend(Backend):
+    name = "sqlite"
+    capabilities = frozenset(Capability)
+
+    def __init__(self, writer: SqliteFile, reader: SqliteFile) -> None:
+        self.location = f"memory:{uuid4()}" if writer.path == MEMORY else writer.path
+        self._writer = writer
+        self._reader = reader
+
+    async def add_trace(self, trace: ReasoningTrace, mark: str | None) -> None:
+        await self._writer.write(lambda db: writes.add_trace(db, trace, mark))
+
+    async def add_step(self, step: ReasoningStep, mark: str | None) -> ReasoningStep | None:
+        return await self._writer.write(lambda db: writes.add_step(db, step, mark))
+
+    async def add_call(self, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
+        return await self._writer.write(lambda db: writes.add_call(db, call, observation, mark))
+
+    async def update_trace(
+        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
+    ) -> ReasoningTrace | None:
+        return await self._writer.write(lambda db: writes.update_trace(db, trace_id, change, step_mark))
+
+    async def update_step(
+        self, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
+    ) -> ReasoningStep | None:
+        return await self._writer.write(lambda db: writes.update_step(db, step_id, change, mark))
+
+    async def update_call(self, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
+        return await self._writer.write(lambda db: writes.update_call(db, call_id, change))
+
+    async def put_traces(
+        self, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, "Vector | None"]
+    ) -> None:
+        await self._writer.write(lambda db: writes.put_traces(db, traces, mark, vectors))
+
+    async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
+        clause = f"WHERE id {reads.IN_LIST}"
+        found = await self._reader.read(lambda db: reads.traces(db, clause, reads.listed(ids), with_steps))
+        return list(found.values())
+
+    async def scan_traces(self, session_id: str | None) -> AsyncGenerator[ReasoningTrace, None]:
+        last = None
+        while page := await self._reader.read(partial(reads.traces_after, last=last, session_id=session_id)):
+            last = page[-1].model_copy()  # The caller may change the one that it is given.
+            for trace in page:
+                yield trace
+
+    async def find_traces(self, query: TraceQuery, with_steps: bool) -> list[ReasoningTrace]:
+        return await self._reader.read(lambda db: reads.find_traces(db, query, with_steps))
+
+    async def delete_traces(self, ids: Sequence[UUID]) -> int:
+        deleted = await self._writer.write(lambda db: writes.delete_traces(db, ids))
+        if deleted:  # The log still holds the pages as they were.
+            await self._writer.outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
+        return deleted
+
+    async def compact(self) -> None:
+        await self._writer.outside_transaction("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def tool_counts(self, recount: bool) -> list[ToolCounts]:
+        if recount:
+            await self._writer.write(writes.recount_tools)
+        return await self._reader.read(reads.tool_counts)
+
+    async def backlog(self, limit: int, mark_prefix: str) -> Backlog:
+        return await self._reader.read(lambda db: vector_rows.backlog(db, limit, mark_prefix))
+
+    async def claim_embedder(self, embedder: EmbedderId) -> EmbedderId:
+        return await self._writer.write(lambda db: vector_rows.claim_embedder(db, embedder))
+
+    async def put_vectors(self, rows: Sequence[tuple[Pending, "Vector | None"]]) -> None:
+        await self._writer.write(lambda db: vector_rows.put_vectors(db, rows))
+
+    async def get_vectors(self, trace_ids: Sequence[UUID], with_steps: bool) -> dict[UUID, "Vector | None"]:
+        return await self._reader.read(lambda db: vector_rows.get_vectors(db, trace_ids, with_steps))
+
+    async def reset_vectors(self, embedder: EmbedderId | None, mark: str) -> None:
+        await self._writer.write(lambda db: vector_rows.reset_vectors(db, embedder, mark))
+
+    async def nearest_traces(self, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
+        return await self._reader.read(lambda db: self._searcher.traces(db, query))
+
+    async def nearest_steps(self, query: VectorQuery) -> list[ReasoningStepWithContext]:
+        return await self._reader.read(lambda db: self._searcher.steps(db, query))
+
+    @cached_property
+    def _searcher(self) -> "Searcher":
+        from ._search import Searcher  # Loads numpy.
+
+        return Searcher()
+
+    async def close(self) -> None:
+        try:
+            if self._reader is not self._writer:
+                await self._reader.close()
+        finally:
+            await self._writer.close()

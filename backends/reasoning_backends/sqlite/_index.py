@@ -1,0 +1,143 @@
+"""The in-memory side of search: what one connection has seen of the file's logs, kept in arrays."""
+
+from sqlite3 import Connection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reasoning_memory._embedders import Vector
+from reasoning_memory.backend import VectorQuery
+
+from ._codes import WORDS
+from ._reads import IN_LIST, listed
+
+Positions = NDArray[np.intp]
+
+_CACHE_BYTES = 160 * 2**20
+_CHUNK = 4096
+
+
+def _with_room(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """Grows along the last axis, by enough that appending stays cheap."""
+    if size <= array.shape[-1]:
+        return array
+    grown = np.zeros((*array.shape[:-1], size + size // 4), array.dtype)
+    grown[..., : array.shape[-1]] = array
+    return grown
+
+
+class TraceFilters:
+    """Each trace's outcome and user, by its key."""
+
+    _OUTCOMES = (None, False, True)
+
+    def __init__(self) -> None:
+        self._seen = 0
+        self._outcome = np.zeros(1, np.int8)
+        self._user = np.zeros(1, np.int32)
+        self._user_numbers: dict[str | None, int] = {None: 0}
+
+    def catch_up(self, db: Connection) -> None:
+        cursor = db.execute(
+            """SELECT seq, trace, coalesce(success + 1, 0), user_identifier FROM trace_filters
+            WHERE seq > ? ORDER BY seq""",
+            (self._seen,),
+        )
+        while rows := cursor.fetchmany(_CHUNK):
+            seqs, keys, outcomes, users = map(list, zip(*rows, strict=True))
+            self._outcome = _with_room(self._outcome, max(keys) + 1)
+            self._user = _with_room(self._user, max(keys) + 1)
+            self._outcome[keys] = outcomes
+            self._user[keys] = [self._user_numbers.setdefault(user, len(self._user_numbers)) for user in users]
+            self._seen = seqs[-1]
+
+    def passing(self, query: VectorQuery) -> NDArray[np.bool_]:
+        passes = np.ones(len(self._outcome), np.bool_)
+        if query.success is not None:
+            passes &= self._outcome == self._OUTCOMES.index(query.success)
+        if query.user_identifier is not None:
+            passes &= self._user == self._user_numbers.get(query.user_identifier or None, -1)
+        return passes
+
+
+class VectorIndex:
+    """The codes of one kind of row, and a bounded cache of their full vectors.
+
+    Nothing tells it of a deleted or replaced vector: it finds out when a search reaches for one.
+    """
+
+    def __init__(self, kind: str, dimensions: int) -> None:
+        self.kind = kind
+        self._size = 0
+        self._seqs = np.zeros(0, np.int64)
+        self._traces = np.zeros(0, np.intp)
+        self._codes = np.zeros((WORDS, 0), np.uint64)
+        self._alive = np.zeros(0, np.bool_)
+        # Slot 0 stands for "not cached". The system gives the cache memory only as it is filled.
+        self._slots = np.zeros(0, np.int32)
+        self._cache = np.zeros((max(_CACHE_BYTES // (4 * dimensions), _CHUNK + 1), dimensions), np.float32)
+        self._next_slot = 1
+
+    @property
+    def codes(self) -> NDArray[np.uint64]:
+        return self._codes[:, : self._size]
+
+    def catch_up(self, db: Connection) -> None:
+        seen = int(self._seqs[self._size - 1]) if self._size else 0
+        unseen = f"FROM {self.kind}_vectors INDEXED BY {self.kind}_codes WHERE seq > ?"
+        size = self._size + db.execute(f"SELECT count(*) {unseen}", (seen,)).fetchone()[0]
+        if size == self._size:
+            return
+        self._seqs, self._traces, self._codes, self._alive, self._slots = (
+            _with_room(array, size) for array in (self._seqs, self._traces, self._codes, self._alive, self._slots)
+        )
+        cursor = db.execute(f"SELECT seq, trace, code {unseen} ORDER BY seq", (seen,))
+        while rows := cursor.fetchmany(_CHUNK):
+            seqs, traces, codes = zip(*rows, strict=True)
+            new = slice(self._size, self._size + len(rows))
+            self._seqs[new], self._traces[new], self._alive[new] = seqs, traces, True
+            self._codes[:, new] = np.frombuffer(b"".join(codes), "<u8").reshape(-1, WORDS).T
+            self._size = new.stop
+
+    def passing(self, traces: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        # Clipped, because a deleted trace may have gone before its filters were read.
+        return traces.take(self._traces[: self._size], mode="clip") & self._alive[: self._size]
+
+    def seqs(self, positions: Positions) -> list[int]:
+        seqs: list[int] = self._seqs[positions].tolist()
+        return seqs
+
+    def cosines(self, db: Connection, positions: Positions, vector: Vector) -> Vector:
+        """Minus infinity for a vector that turns out to be gone."""
+        cosines = np.empty(len(positions), np.float32)
+        for start in range(0, len(positions), _CHUNK):
+            chunk = positions[start : start + _CHUNK]
+            cosines[start : start + _CHUNK] = self.vectors(db, chunk) @ vector
+        cosines[~self._alive[positions]] = -np.inf
+        return cosines
+
+    def vectors(self, db: Connection, positions: Positions) -> Vector:
+        if len(missing := positions[self._slots[positions] == 0]):
+            if self._next_slot + len(missing) > len(self._cache):
+                self._slots[:], self._next_slot, missing = 0, 1, positions
+            rows = self._select(db, "seq, vector", missing)
+            slots = np.arange(self._next_slot, self._next_slot + len(rows))
+            fetched = np.frombuffer(b"".join([row[1] for row in rows]), "<f4")
+            self._cache[slots] = fetched.reshape(-1, self._cache.shape[1])
+            self._slots[self._positions(rows)] = slots
+            self._next_slot += len(rows)
+        return self._cache.take(self._slots[positions], axis=0)
+
+    def forget_deleted(self, db: Connection, positions: Positions) -> None:
+        self._select(db, "seq", positions)
+
+    def _select(self, db: Connection, columns: str, positions: Positions) -> list[Any]:
+        select = f"SELECT {columns} FROM {self.kind}_vectors WHERE seq {IN_LIST}"
+        rows = db.execute(select, listed(self.seqs(positions))).fetchall()
+        self._alive[positions] = False
+        self._alive[self._positions(rows)] = True
+        return rows
+
+    def _positions(self, rows: list[Any]) -> Positions:
+        return np.searchsorted(self._seqs[: self._size], [row[0] for row in rows])

@@ -1,0 +1,108 @@
+"""Queries that turn rows into models."""
+
+import json
+from collections.abc import Iterable, Sequence
+from sqlite3 import Connection
+from typing import Any
+
+from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
+from reasoning_memory._models import from_micros, to_micros
+from reasoning_memory._rows import read_call, read_step, read_trace
+from reasoning_memory.backend import ToolCounts, TraceQuery
+
+TRACE_COLUMNS = tuple(name for name in ReasoningTrace.model_fields if name != "steps")
+STEP_COLUMNS = ("id", "step_number", "thought", "action", "observation", "created_at", "metadata")
+CALL_COLUMNS = tuple(name for name in ToolCall.model_fields if name != "step_id")
+
+# Takes `listed(values)`: one statement serves any number of values.
+IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+_SELECT_TRACES = f"SELECT key, {', '.join(TRACE_COLUMNS)} FROM traces t"
+_SELECT_STEPS = f"SELECT s.key, t.id, s.{', s.'.join(STEP_COLUMNS)} FROM steps s JOIN traces t ON t.key = s.trace"
+_SELECT_CALLS = f"SELECT s.key, s.id, c.{', c.'.join(CALL_COLUMNS)} FROM steps s JOIN calls c ON c.step = s.key"
+
+_TRACE_TEXTS = ("t.task", "t.outcome", "t.error_kind", "t.metrics", "t.related_entities", "t.metadata")
+_STEP_TEXTS = ("s.thought", "s.action", "s.observation", "s.metadata")
+_CALL_TEXTS = ("c.tool_name", "c.arguments", "c.result", "c.error", "c.touched_entities", "c.metadata")
+
+
+def listed(values: Iterable[Any]) -> tuple[str]:
+    return (json.dumps(list(values), default=str),)
+
+
+def traces(db: Connection, clause: str, parameters: Any, with_steps: bool) -> dict[int, ReasoningTrace]:
+    """By key, in the order that `clause` gives."""
+    rows = db.execute(f"{_SELECT_TRACES} {clause}", parameters)
+    found = {row[0]: read_trace(dict(zip(TRACE_COLUMNS, row[1:], strict=True))) for row in rows}
+    if with_steps and found:
+        by_id = {trace.id: trace for trace in found.values()}
+        for step in steps(db, f"s.trace {IN_LIST}", listed(found)).values():
+            assert step.trace_id is not None
+            by_id[step.trace_id].steps.append(step)
+    return found
+
+
+def steps(db: Connection, condition: str, parameters: Sequence[Any]) -> dict[int, ReasoningStep]:
+    """By key, with their calls."""
+    rows = db.execute(f"{_SELECT_STEPS} WHERE {condition} ORDER BY s.trace, s.step_number", parameters)
+    found = {row[0]: read_step(dict(zip(("trace_id", *STEP_COLUMNS), row[1:], strict=True))) for row in rows}
+    for step_key, call in calls(db, condition, parameters):
+        found[step_key].tool_calls.append(call)
+    return found
+
+
+def calls(db: Connection, condition: str, parameters: Sequence[Any]) -> list[tuple[int, ToolCall]]:
+    """Each with its step's key."""
+    rows = db.execute(f"{_SELECT_CALLS} WHERE {condition} ORDER BY c.key", parameters)
+    return [(row[0], read_call(dict(zip(("step_id", *CALL_COLUMNS), row[1:], strict=True)))) for row in rows]
+
+
+def find_traces(db: Connection, query: TraceQuery, with_steps: bool) -> list[ReasoningTrace]:
+    parameters = {
+        **vars(query),
+        "since": query.since and to_micros(query.since),
+        "until": query.until and to_micros(query.until),
+        **{f"spelling{number}": text for number, text in enumerate(query.spellings)},
+    }
+    # A unary plus keeps the planner, which has no statistics, off the index of a filter that passes more rows.
+    after_session = "+" * (query.session_id is not None or query.id_prefix is not None)
+    after_user = after_session or "+" * bool(query.user_identifier)
+    conditions = {
+        "session_id": "session_id = :session_id",
+        "user_identifier": f"{after_session}user_identifier IS nullif(:user_identifier, '')",
+        "success": f"{after_user}success = :success",
+        "since": "started_at >= :since",
+        "until": "started_at <= :until",
+        "id_prefix": "id >= :id_prefix AND id < :id_prefix || 'g' AND instr(id, :id_prefix) = 1",
+        "failed_tool": """key IN (SELECT s.trace FROM calls c JOIN steps s ON s.key = c.step
+            WHERE c.tool_name = :failed_tool AND c.status IN ('failure', 'error', 'timeout'))""",
+    }
+    where = [condition for name, condition in conditions.items() if parameters[name] is not None]
+    if query.spellings:
+        where.append(_holds_a_spelling(len(query.spellings)))
+    direction = "DESC" if query.descending else "ASC"
+    order = f"started_at {direction}" if query.order_by == "started_at" else f"completed_at {direction} NULLS LAST"
+    clause = f"WHERE {' AND '.join(where) or 1} ORDER BY {order}, id {direction} LIMIT :limit OFFSET :offset"
+    return list(traces(db, clause, parameters, with_steps).values())
+
+
+def _holds_a_spelling(spellings: int) -> str:
+    # `instr`, because LIKE stops at a NUL and has wildcards.
+    def any_of(columns: Sequence[str]) -> str:
+        return " OR ".join(f"instr({column}, :spelling{number})" for column in columns for number in range(spellings))
+
+    return f"""({any_of(_TRACE_TEXTS)} OR EXISTS (
+        SELECT 1 FROM steps s LEFT JOIN calls c ON c.step = s.key
+        WHERE s.trace = t.key AND ({any_of(_STEP_TEXTS + _CALL_TEXTS)})))"""
+
+
+def traces_after(db: Connection, last: ReasoningTrace | None, session_id: str | None) -> list[ReasoningTrace]:
+    in_session = "" if session_id is None else "session_id = :session AND"
+    position = {"start": to_micros(last.started_at) if last else -(2**63), "id": str(last.id) if last else ""}
+    clause = f"WHERE {in_session} (started_at, id) > (:start, :id) ORDER BY started_at, id LIMIT 100"
+    return list(traces(db, clause, {"session": session_id, **position}, with_steps=True).values())
+
+
+def tool_counts(db: Connection) -> list[ToolCounts]:
+    rows = db.execute("SELECT *, (SELECT max(created_at) FROM calls WHERE tool_name = name) FROM tools")
+    return [ToolCounts._make((*counts, from_micros(last_used), None)) for *counts, last_used in rows]

@@ -1,0 +1,108 @@
+"""Filtered nearest-neighbour search. Similarities always come from the full vectors."""
+
+from sqlite3 import Connection
+
+import numpy as np
+
+from reasoning_memory import EmbedderMismatchError, ReasoningStepWithContext, ReasoningTrace
+from reasoning_memory._embedders import Vector
+from reasoning_memory.backend import VectorQuery
+
+from . import _codes as codes
+from . import _reads as reads
+from ._index import Positions, TraceFilters, VectorIndex
+from ._reads import IN_LIST, listed
+
+# Up to this many rows that pass the filter, all are scored. Beyond it, the codes pick those worth scoring.
+_SCORE_ALL_UP_TO = 20_000
+_FIRST_ROUND = 200
+_ROUNDING_MARGIN = 1e-5
+
+
+class Searcher:
+    """Belongs to one connection's thread, and runs inside its read transactions."""
+
+    def __init__(self) -> None:
+        self._filters = TraceFilters()
+        self._indexes: dict[str, VectorIndex] = {}
+        self._generation = -1
+
+    def traces(self, db: Connection, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
+        hits = self._nearest(db, "trace", query)
+        found = reads.traces(db, f"WHERE key {IN_LIST}", listed(hits), with_steps=False)
+        return [(found[key], similarity) for key, similarity in hits.items()]
+
+    def steps(self, db: Connection, query: VectorQuery) -> list[ReasoningStepWithContext]:
+        hits = self._nearest(db, "step", query)
+        found = reads.steps(db, f"s.key {IN_LIST}", listed(hits))
+        rows = db.execute(
+            f"SELECT s.key, task, outcome, success FROM steps s JOIN traces t ON t.key = s.trace WHERE s.key {IN_LIST}",
+            listed(hits),
+        )
+        results = {
+            key: ReasoningStepWithContext(
+                step=found[key], similarity=hits[key], parent_task=task, parent_outcome=outcome, parent_success=success
+            )
+            for key, task, outcome, success in rows
+        }
+        return [results[key] for key in hits]
+
+    def _nearest(self, db: Connection, kind: str, query: VectorQuery) -> dict[int, float]:
+        """Similarities by row key, best first."""
+        dimensions, generation = db.execute("SELECT dimensions, generation FROM embedder").fetchone()
+        if dimensions is None:
+            return {}
+        if dimensions != len(query.vector):
+            raise EmbedderMismatchError("Another client reindexed this store with another embedder during the search.")
+        if generation != self._generation:
+            self._indexes, self._generation = {}, generation
+        if (index := self._indexes.get(kind)) is None:
+            index = self._indexes[kind] = VectorIndex(kind, dimensions)
+        self._filters.catch_up(db)
+        index.catch_up(db)
+        while True:
+            positions, cosines = self._score(db, index, query)
+            best = positions[cosines >= _cosine_to_beat(cosines, query)]
+            if (hits := _rank(db, index, best, query)) is not None:
+                return hits
+            index.forget_deleted(db, positions)
+
+    def _score(self, db: Connection, index: VectorIndex, query: VectorQuery) -> tuple[Positions, Vector]:
+        """The rows that could be among the best, and their cosines."""
+        passes = index.passing(self._filters.passing(query))
+        if np.count_nonzero(passes) <= max(_SCORE_ALL_UP_TO, query.limit):
+            positions = np.flatnonzero(passes)
+            return positions, index.cosines(db, positions, query.vector)
+        distances = codes.distances(index.codes, codes.encode(query.vector[None])[0])
+        distances += ~passes * np.uint16(2 * codes.BITS)
+        # The closest codes show how good the results are, and that bounds how far to look.
+        wanted = _FIRST_ROUND + 2 * query.limit
+        sample = np.sort(distances[:: (stride := max(1, min(16, len(distances) // (50 * wanted))))])
+        near = min(int(sample[min(wanted // stride, len(sample) - 1)]), codes.BITS)
+        first = np.flatnonzero(distances <= near)
+        cosines = index.cosines(db, first, query.vector)
+        far = codes.max_distance(_cosine_to_beat(cosines, query))
+        second = np.flatnonzero((distances <= far) & (distances > near))
+        return np.concatenate([first, second]), np.concatenate([cosines, index.cosines(db, second, query.vector)])
+
+
+def _cosine_to_beat(cosines: Vector, query: VectorQuery) -> float:
+    last_place = float(np.partition(cosines, -query.limit)[-query.limit]) if len(cosines) > query.limit else -1
+    return max(last_place, 2 * query.threshold - 1) - _ROUNDING_MARGIN
+
+
+def _rank(db: Connection, index: VectorIndex, best: Positions, query: VectorQuery) -> dict[int, float] | None:
+    """None if one of the rows has been deleted."""
+    time = "started_at" if index.kind == "trace" else "created_at"
+    rows = db.execute(
+        f"""SELECT v.vector, r.{time}, r.id, r.key FROM {index.kind}_vectors v JOIN {index.kind}s r ON r.key = v.owner
+        WHERE v.seq {IN_LIST}""",
+        listed(index.seqs(best)),
+    ).fetchall()
+    if len(rows) < len(best):
+        return None
+    # Double precision, so that equal vectors tie wherever they stand in the matrix.
+    vectors = np.frombuffer(b"".join([row[0] for row in rows]), "<f4").reshape(-1, len(query.vector))
+    similarities = np.round((1 + vectors @ query.vector.astype(np.float64)) / 2, 6).clip(0, 1).tolist()
+    ranked = sorted(((score, *row[1:]) for score, row in zip(similarities, rows, strict=True)), reverse=True)
+    return {key: score for score, _, _, key in ranked[: query.limit] if score >= query.threshold}

@@ -1,0 +1,131 @@
+"""Statements that change traces, steps and calls. Each function runs inside one transaction."""
+
+from collections.abc import Callable, Mapping, Sequence
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
+from reasoning_memory._models import calls_of, texts_of
+from reasoning_memory._rows import call_row, step_row, trace_row
+
+from . import _reads as reads
+from ._reads import CALL_COLUMNS, IN_LIST, STEP_COLUMNS, TRACE_COLUMNS, listed
+from ._vector_rows import store_vectors
+
+if TYPE_CHECKING:
+    from reasoning_memory._embedders import Vector
+
+
+def _insert(table: str, columns: Sequence[str], source: str = "", **expressions: str) -> str:
+    values = {column: f":{column}" for column in columns} | expressions
+    return f"INSERT INTO {table} ({', '.join(values)}) SELECT {', '.join(values.values())} {source}"
+
+
+def _update(table: str, *columns: str) -> str:
+    return f"UPDATE {table} SET {', '.join(f'{column} = :{column}' for column in columns)} WHERE id = :id"
+
+
+_INSERT_TRACE = _insert("traces", (*TRACE_COLUMNS, "embed", "mark"))
+_INSERT_STEP = _insert(
+    "steps",
+    (*STEP_COLUMNS, "embed", "mark"),
+    "FROM traces t WHERE t.id = :trace_id",
+    trace="t.key",
+    step_number="(SELECT coalesce(max(step_number), 0) + 1 FROM steps WHERE trace = t.key)",
+)
+_INSERT_CALL = _insert("calls", CALL_COLUMNS, "FROM steps s WHERE s.id = :step_id", step="s.key")
+_UPDATE_TRACE = _update(
+    "traces",
+    "outcome",
+    "success",
+    "error_kind",
+    "metrics",
+    "related_entities",
+    "completed_at",
+    "triggered_by_message_id",
+)
+_UPDATE_STEP = _update("steps", "thought", "action", "observation", "metadata")
+_UPDATE_CALL = _update("calls", "result", "status", "duration_ms", "error")
+_MARK_STEP = "UPDATE steps SET mark = ? WHERE id = ? AND embed"
+
+
+def add_trace(db: Connection, trace: ReasoningTrace, mark: str | None) -> None:
+    db.execute(_INSERT_TRACE, {**trace_row(trace), "embed": mark is not None, "mark": mark})
+
+
+def add_step(db: Connection, step: ReasoningStep, mark: str | None) -> ReasoningStep | None:
+    cursor = db.execute(_INSERT_STEP, {**step_row(step), "embed": mark is not None, "mark": mark})
+    if not cursor.rowcount:
+        return None
+    (step.step_number,) = db.execute("SELECT step_number FROM steps WHERE key = ?", (cursor.lastrowid,)).fetchone()
+    return step
+
+
+def add_call(db: Connection, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
+    if not db.execute(_INSERT_CALL, call_row(call)).rowcount:
+        return None
+    if observation is not None:
+        db.execute("UPDATE steps SET observation = ? WHERE id = ?", (observation, str(call.step_id)))
+        db.execute(_MARK_STEP, (mark, str(call.step_id)))
+    return call
+
+
+def update_trace(
+    db: Connection, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
+) -> ReasoningTrace | None:
+    for key, before in reads.traces(db, "WHERE id = ?", (str(trace_id),), with_steps=False).items():
+        trace = change(before)
+        db.execute(_UPDATE_TRACE, trace_row(trace))
+        if step_mark:
+            db.execute("UPDATE steps SET embed = 1, mark = ? WHERE trace = ? AND NOT embed", (step_mark, key))
+        return trace
+    return None
+
+
+def update_step(
+    db: Connection, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
+) -> ReasoningStep | None:
+    for before in reads.steps(db, "s.id = ?", (str(step_id),)).values():
+        step = change(before)
+        db.execute(_UPDATE_STEP, step_row(step))
+        if texts_of(step) != texts_of(before):
+            db.execute(_MARK_STEP, (mark, str(step_id)))
+        return step
+    return None
+
+
+def update_call(db: Connection, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
+    for _, before in reads.calls(db, "c.id = ?", (str(call_id),)):
+        call = change(before)
+        db.execute(_UPDATE_CALL, call_row(call))
+        return call
+    return None
+
+
+def put_traces(
+    db: Connection, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, "Vector | None"]
+) -> None:
+    def marking(id: UUID) -> dict[str, object]:
+        return {"embed": vectors[id] is not None, "mark": None} if id in vectors else {"embed": True, "mark": mark}
+
+    steps = [step for trace in traces for step in trace.steps]
+    delete_traces(db, [trace.id for trace in traces])
+    db.executemany(_INSERT_TRACE, (trace_row(trace) | marking(trace.id) for trace in traces))
+    db.executemany(_INSERT_STEP, (step_row(step) | marking(step.id) for step in steps))
+    db.executemany(_INSERT_CALL, (call_row(call) for trace in traces for call in calls_of(trace)))
+    for kind, ids in (("trace", [trace.id for trace in traces]), ("step", [step.id for step in steps])):
+        store_vectors(db, kind, {id: vector for id in ids if (vector := vectors.get(id)) is not None})
+
+
+def delete_traces(db: Connection, ids: Sequence[UUID]) -> int:
+    return db.execute(f"DELETE FROM traces WHERE id {IN_LIST}", listed(ids)).rowcount
+
+
+def recount_tools(db: Connection) -> None:
+    db.execute("DELETE FROM tools")
+    db.execute(
+        """INSERT INTO tools SELECT tool_name, count(*), sum(status = 'success'),
+            sum(status IN ('failure', 'error', 'timeout')), count(duration_ms), coalesce(sum(duration_ms), 0)
+        FROM calls GROUP BY tool_name"""
+    )

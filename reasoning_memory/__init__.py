@@ -1,0 +1,66 @@
+"""Records what a tool-using LLM agent thought and did, and finds it again."""
+
+from ._connect import connect
+from ._embedders import Embedder
+from ._errors import (
+    AuthenticationError,
+    EmbedderError,
+    EmbedderMismatchError,
+    InvalidInputError,
+    NotFoundError,
+    NotSupportedError,
+    ReasoningMemoryError,
+    StorageError,
+    StorageFormatError,
+    UnavailableError,
+)
+from ._migrate import MigrationReport, migrate
+from ._models import (
+    Capability,
+    EntityRef,
+    ReasoningStep,
+    ReasoningStepWithContext,
+    ReasoningTrace,
+    Tool,
+    ToolCall,
+    ToolCallStatus,
+    ToolStats,
+    ToolSuggestion,
+    TraceOutcome,
+)
+from ._protocol import HookContext, ReasoningStore
+from ._recorder import StreamingTraceRecorder
+from ._sync import SyncReasoningStore, connect_sync
+
+__all__ = [
+    "AuthenticationError",
+    "Capability",
+    "Embedder",
+    "EmbedderError",
+    "EmbedderMismatchError",
+    "EntityRef",
+    "HookContext",
+    "InvalidInputError",
+    "MigrationReport",
+    "NotFoundError",
+    "NotSupportedError",
+    "ReasoningMemoryError",
+    "ReasoningStep",
+    "ReasoningStepWithContext",
+    "ReasoningStore",
+    "ReasoningTrace",
+    "StorageError",
+    "StorageFormatError",
+    "StreamingTraceRecorder",
+    "SyncReasoningStore",
+    "Tool",
+    "ToolCall",
+    "ToolCallStatus",
+    "ToolStats",
+    "ToolSuggestion",
+    "TraceOutcome",
+    "UnavailableError",
+    "connect",
+    "connect_sync",
+    "migrate",
+]

@@ -1,0 +1,24 @@
+"""Similar past traces as text for a prompt."""
+
+from collections.abc import Sequence
+
+from ._models import FAILED_STATUSES, ReasoningTrace, calls_of
+from ._values import one_line
+
+_MAX_LENGTH = 8000
+
+
+def context_text(traces: Sequence[ReasoningTrace]) -> str:
+    """Each stored text is held to one line, so none can pose as a heading or as another example."""
+    text = "### Similar past tasks" if traces else ""
+    for trace in traces:
+        tools = [call.tool_name + " (failed)" * (call.status in FAILED_STATUSES) for call in calls_of(trace)]
+        example = (
+            f"\n\nTask: {one_line(trace.task, 400)}"
+            f"\nTools used: {one_line(', '.join(tools), 400) or 'none'}"
+            f"\nOutcome: {one_line(trace.outcome or 'succeeded', 400)}"
+        )
+        if len(text) + len(example) > _MAX_LENGTH:
+            break
+        text += example
+    return text

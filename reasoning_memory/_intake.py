@@ -1,0 +1,127 @@
+"""Builds the rows that backends store: checked, storable and redacted."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from uuid import UUID
+
+from . import _checks as check
+from ._errors import InvalidInputError
+from ._models import EntityRef, ReasoningStep, ReasoningTrace, ToolCall, TraceOutcome
+from ._redaction import Redact, Redactor
+from ._values import storable, to_json
+
+
+class UnreadSteps(list[ReasoningStep]):
+    """The empty `steps` of a trace that was read without them. Storing it again would erase the real ones."""
+
+
+def without_steps(trace: ReasoningTrace) -> ReasoningTrace:
+    trace.steps = UnreadSteps()
+    return trace
+
+
+class Intake:
+    """Each method takes a model's fields as the user gave them, and gives a new model."""
+
+    def __init__(self, redact: Redact) -> None:
+        self._redactor = None if redact is None else Redactor(redact)
+        self.redacts = redact is not None
+
+    def value(self, value: Any, what: str) -> Any:
+        plain = storable(value, what)
+        return plain if self._redactor is None else self._redactor.value(plain)
+
+    def text(self, value: Any, what: str) -> str | None:
+        if value is None:
+            return None
+        plain = self.value(value, what)
+        return plain if isinstance(plain, str) else to_json(plain)
+
+    def mapping(self, value: Any, what: str) -> dict[str, Any]:
+        if value is None or (type(value) is dict and not value):
+            return {}
+        plain = self.value(value, what)
+        if not isinstance(plain, dict):
+            raise InvalidInputError(f"{what} must be a mapping, not {type(value).__name__}.")
+        return plain
+
+    def entities(self, entities: Iterable[Any] | None) -> list[EntityRef]:
+        if not entities:
+            return []
+        with check.model_errors():
+            checked = [EntityRef.model_validate(self.mapping(entity, "An entity")) for entity in entities]
+        for entity in checked:
+            for field, value in entity:
+                check.optional_name(value or None, f"An entity's {field}")
+        return checked
+
+    def call(self, fields: Mapping[str, Any]) -> ToolCall:
+        cleaned = {
+            "tool_name": check.name(fields["tool_name"], "tool_name"),
+            "arguments": self.mapping(fields["arguments"], "arguments"),
+            "result": self.value(fields["result"], "result"),
+            "error": self.text(fields["error"], "error"),
+            "message_id": check.optional_name(fields["message_id"], "message_id"),
+            "touched_entities": self.entities(fields["touched_entities"]),
+            "metadata": self.mapping(fields["metadata"], "metadata"),
+        }
+        with check.model_errors():
+            return ToolCall.model_validate({**fields, **cleaned})
+
+    def step(self, fields: Mapping[str, Any]) -> ReasoningStep:
+        texts = {name: self.text(fields[name], name) for name in ("thought", "action", "observation")}
+        metadata = self.mapping(fields["metadata"], "metadata")
+        with check.model_errors():
+            return ReasoningStep.model_validate({**fields, **texts, "metadata": metadata})
+
+    def trace(self, fields: Mapping[str, Any]) -> ReasoningTrace:
+        cleaned = {
+            "session_id": check.name(fields["session_id"], "session_id"),
+            "task": self.text(check.text(fields["task"], "task"), "task"),
+            "outcome": self.text(fields.get("outcome"), "outcome"),
+            "error_kind": check.optional_name(fields.get("error_kind"), "error_kind"),
+            "metrics": self.mapping(fields.get("metrics"), "metrics"),
+            "user_identifier": check.optional_name(fields["user_identifier"], "user_identifier"),
+            "triggered_by_message_id": check.optional_name(fields["triggered_by_message_id"], "The message id"),
+            "related_entities": self.entities(fields.get("related_entities")),
+            "metadata": self.mapping(fields["metadata"], "metadata"),
+        }
+        with check.model_errors():
+            return ReasoningTrace.model_validate({**fields, **cleaned})
+
+    def ending(self, outcome: str | TraceOutcome | None, success: bool | None) -> dict[str, Any]:
+        """The trace fields that `complete_trace` was given, and no others."""
+        fields: dict[str, Any] = {}
+        if isinstance(outcome, TraceOutcome):
+            given = {
+                "error_kind": check.optional_name(outcome.error_kind, "error_kind"),
+                "metrics": self.mapping(outcome.metrics, "metrics"),
+                "related_entities": self.entities(outcome.related_entities),
+                "success": outcome.success,
+            }
+            fields = {name: value for name, value in given.items() if name in outcome.model_fields_set}
+            outcome = outcome.summary
+        if outcome is not None:
+            fields["outcome"] = self.text(outcome, "outcome")
+        if success is not None:
+            fields["success"] = check.flag(success, "success")
+        return fields
+
+    def whole_trace(self, trace: ReasoningTrace) -> ReasoningTrace:
+        """Steps are numbered from 1 in their given order, and each child points at its parent."""
+        if not isinstance(trace, ReasoningTrace):
+            raise InvalidInputError(f"put_traces takes ReasoningTrace objects, not {type(trace).__name__}.")
+        if isinstance(trace.steps, UnreadSteps):
+            raise InvalidInputError(
+                f"Trace {trace.id} was read without its steps, and storing it would erase them. "
+                "Read it with get_trace_with_steps or iter_traces."
+            )
+        steps = trace.steps
+        if len({step.step_number for step in steps}) == len(steps):
+            steps = sorted(steps, key=lambda step: step.step_number)
+        numbered = [self._whole_step(step, trace.id, number) for number, step in enumerate(steps, 1)]
+        return self.trace({**vars(trace), "steps": numbered})
+
+    def _whole_step(self, step: ReasoningStep, trace_id: UUID, number: int) -> ReasoningStep:
+        calls = [self.call({**vars(call), "step_id": step.id}) for call in step.tool_calls]
+        return self.step({**vars(step), "trace_id": trace_id, "step_number": number, "tool_calls": calls})

@@ -1,0 +1,172 @@
+"""Copies traces from one store to another."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from . import _bulk
+from ._connect import missing_file, open_store
+from ._embedders import Embedder, Vector
+from ._errors import InvalidInputError
+from ._models import Capability, ReasoningTrace
+from ._rows import same_trace
+from ._store import Store
+from ._sync import StoreOrUrl, opened
+from ._threads import following, on_loop
+from ._vectors import Progress
+from .backend import EmbedderId
+
+
+@dataclass
+class MigrationReport:
+    """What a migration did, or in a dry run would do."""
+
+    #: Traces that were missing from the target or differed there.
+    copied: int = 0
+    unchanged: int = 0
+    vectors_carried: int = 0
+    #: Fields with a value in the source that the target cannot keep.
+    lost_fields: list[str] = field(default_factory=list)
+    #: With `verify`, the traces that differ afterwards; otherwise None.
+    mismatched: list[UUID] | None = None
+
+
+async def migrate(
+    source: StoreOrUrl,
+    target: StoreOrUrl,
+    *,
+    sessions: Iterable[str] | None = None,
+    dry_run: bool = False,
+    allow_loss: bool = False,
+    verify: bool = False,
+    embedder: Embedder | str | None = "local",
+) -> MigrationReport:
+    """Copies what is missing or changed, so a second run resumes the first. `embedder` serves a target given by URL."""
+    async with AsyncExitStack() as stack:
+        migration = await Migration.between(stack, source, target, embedder, sessions, dry_run)
+        await migration.copy(allow_loss)
+        await migration.embed()
+        if verify:
+            await migration.verify()
+        return migration.report
+
+
+class Migration:
+    """The stages of `migrate`, apart so that the command can show each one's progress."""
+
+    def __init__(self, source: Store, target: Store, sessions: Iterable[str] | None, dry_run: bool) -> None:
+        if source.backend.location == target.backend.location:
+            raise InvalidInputError(f"The source and the target are the same store ({source.backend.location}).")
+        self.report = MigrationReport()
+        self._source, self._target = source, target
+        names = [sessions] if isinstance(sessions, str) else sessions
+        self._sessions: list[str | None] = [None] if names is None else list(dict.fromkeys(names))
+        self._dry_run = dry_run
+        self._same_vector_space = True
+
+    @classmethod
+    async def between(
+        cls,
+        stack: AsyncExitStack,
+        source: StoreOrUrl,
+        target: StoreOrUrl,
+        embedder: Embedder | str | None,
+        sessions: Iterable[str] | None,
+        dry_run: bool,
+    ) -> "Migration":
+        async def reach(store: StoreOrUrl, embedder: Embedder | str | None) -> Store:
+            return opened(store) or await stack.enter_async_context(await open_store(store, embedder))
+
+        if path := _missing(source):
+            raise InvalidInputError(f"The source {path} does not exist.")
+        if dry_run and _missing(target):
+            target = ":memory:"
+        return cls(await reach(source, None), await reach(target, embedder), sessions, dry_run)
+
+    async def copy(self, allow_loss: bool, progress: Callable[[int], None] | None = None) -> None:
+        target = self._target
+        if Capability.DURABLE_TRACES not in target.capabilities:
+            await self._find_losses(allow_loss or self._dry_run)
+        source_embedder = await _embedder_of(self._source)
+        carry = source_embedder is not None and await self._accepts(source_embedder)
+        async for batch in _bulk.batches(self._traces()):
+            if not self._dry_run:
+                await on_loop(target.loop, target.backend.adopt_traces(batch))
+            changed = await self._differing(batch)
+            vectors = await self._vectors(changed, carry)
+            if changed and not self._dry_run:
+                await on_loop(target.loop, target.put_batch(changed, vectors))
+            self.report.copied += len(changed)
+            self.report.unchanged += len(batch) - len(changed)
+            self.report.vectors_carried += sum(vector is not None for vector in vectors.values())
+            if progress:
+                progress(self.report.copied + self.report.unchanged)
+
+    async def embed(self, progress: Progress | None = None) -> None:
+        """Rows stay marked for later where the vectors that came along are not this client's embedder's."""
+        if not self._dry_run and self._same_vector_space:
+            await on_loop(self._target.loop, self._target.vectors.flush(progress))
+
+    async def verify(self) -> None:
+        self.report.mismatched = []
+        async for batch in _bulk.batches(self._traces()):
+            self.report.mismatched += [trace.id for trace in await self._differing(batch)]
+
+    async def _traces(self) -> AsyncIterator[ReasoningTrace]:
+        """The source's traces as the target would store them."""
+        for session in self._sessions:
+            batches, found = _bulk.batches(self._source.iter_traces(session_id=session)), False
+            while batch := await on_loop(self._source.loop, following(batches)):
+                found = True
+                for trace in batch:
+                    yield self._target.intake.whole_trace(trace)
+            if session is not None and not found:
+                raise InvalidInputError(f"The source has no traces in the session {session!r}.")
+
+    async def _find_losses(self, allowed: bool) -> None:
+        lost: set[str] = set()
+        async for trace in self._traces():
+            lost |= self._target.backend.lost_fields(trace)
+        self.report.lost_fields = sorted(lost)
+        if lost and not allowed:
+            raise InvalidInputError(
+                f"The {self._target.backend.name} target would lose {', '.join(sorted(lost))}. Nothing was copied. "
+                "Add ?ledger=FILE to its URL to keep them, or accept the loss with --allow-loss (allow_loss=True)."
+            )
+
+    async def _accepts(self, embedder: EmbedderId) -> bool:
+        target = self._target
+        if Capability.SEARCH not in target.capabilities:
+            return False
+        stored = await _embedder_of(target)
+        if stored in (None, EmbedderId(None, embedder.dimensions)):
+            stored = embedder if self._dry_run else await on_loop(target.loop, target.backend.claim_embedder(embedder))
+        if stored == embedder and target.vectors.embedder is not None:
+            self._same_vector_space = target.vectors.embedder.fits(embedder)
+        return stored == embedder
+
+    async def _vectors(self, traces: Sequence[ReasoningTrace], carry: bool) -> Mapping[UUID, "Vector | None"]:
+        source = self._source
+        if not traces or Capability.SEARCH not in source.capabilities:
+            return {}
+        vectors = await on_loop(source.loop, source.backend.get_vectors([trace.id for trace in traces], True))
+        # A vector of text that the target redacts would keep what the text lost.
+        carry = carry and not self._target.intake.redacts
+        return {id: vector for id, vector in vectors.items() if carry or vector is None}
+
+    async def _differing(self, traces: Sequence[ReasoningTrace]) -> list[ReasoningTrace]:
+        backend, ids = self._target.backend, [trace.id for trace in traces]
+        whole = list(await on_loop(self._target.loop, backend.held_ids(ids)))
+        held = {trace.id: trace for trace in await on_loop(self._target.loop, backend.get_traces(whole, True))}
+        return [trace for trace in traces if trace.id not in held or not same_trace(held[trace.id], trace)]
+
+
+def _missing(store: StoreOrUrl) -> str | None:
+    return None if opened(store) else missing_file(store)
+
+
+async def _embedder_of(store: Store) -> EmbedderId | None:
+    if Capability.SEARCH not in store.capabilities:
+        return None
+    return (await on_loop(store.loop, store.backend.backlog(1, ""))).embedder

@@ -1,0 +1,200 @@
+"""The records that stores take and give."""
+
+import threading
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Annotated, Any
+from uuid import UUID, uuid4
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_clock_lock = threading.Lock()
+_last_time = _EPOCH
+
+
+def now() -> datetime:
+    """The time, never the same twice in one process, so that quick writes keep their order."""
+    global _last_time
+    with _clock_lock:
+        _last_time = max(datetime.now(UTC), _last_time + _MICROSECOND)
+        return _last_time
+
+
+def as_utc(time: datetime) -> datetime:
+    """A time with no zone is taken as UTC."""
+    try:
+        return time.replace(tzinfo=UTC) if time.tzinfo is None else time.astimezone(UTC)
+    except OverflowError:
+        raise ValueError(f"{time} is out of range in UTC") from None
+
+
+def to_micros(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + _MICROSECOND * micros
+
+
+def _uuid_if_spelled_as_one(value: UUID | str) -> UUID | str:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            if str(parsed := UUID(value)) == value:
+                return parsed
+    return value
+
+
+def _whole(value: Any) -> Any:
+    return round(value) if isinstance(value, float) and abs(value) < 2**53 else value
+
+
+Time = Annotated[datetime, AfterValidator(as_utc)]
+# Messages live in other systems, whose ids need not be UUIDs.
+MessageId = Annotated[UUID | str, AfterValidator(_uuid_if_spelled_as_one)]
+Milliseconds = Annotated[int, BeforeValidator(_whole), Field(ge=0, le=10**12)]
+
+
+class Model(BaseModel):
+    # Deferred: a command builds only the validators that it uses. Input is hidden because it may hold secrets.
+    model_config = ConfigDict(defer_build=True, extra="forbid", hide_input_in_errors=True)
+
+
+class Capability(StrEnum):
+    """What a store can do beyond recording and reading back."""
+
+    SEARCH = "search"
+    LIST = "list"
+    STATS = "stats"
+    DELETE = "delete"
+    UPDATE = "update"
+    DURABLE_TRACES = "durable_traces"
+
+
+class ToolCallStatus(StrEnum):
+    """How a call ended, or `pending` while it runs."""
+
+    PENDING = "pending"
+    SUCCESS = "success"
+    FAILURE = "failure"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+
+
+FAILED_STATUSES = (ToolCallStatus.FAILURE, ToolCallStatus.ERROR, ToolCallStatus.TIMEOUT)
+
+
+class EntityRef(Model):
+    """A thing in the world that a call or a trace touched."""
+
+    id: Annotated[str, BeforeValidator(lambda id: str(id) if isinstance(id, UUID) else id)] | None = None
+    name: str | None = None
+    type: str | None = None
+
+
+class ToolCall(Model):
+    """One use of a tool."""
+
+    id: UUID = Field(default_factory=uuid4)
+    step_id: UUID | None = None
+    tool_name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    result: Any = None
+    status: ToolCallStatus = ToolCallStatus.SUCCESS
+    duration_ms: Milliseconds | None = None
+    error: str | None = None
+    message_id: MessageId | None = None
+    touched_entities: list[EntityRef] = Field(default_factory=list)
+    created_at: Time = Field(default_factory=now)
+    metadata: dict[str, Any] = Field(default_factory=dict)
+
+
+class ReasoningStep(Model):
+    """One turn of thinking and acting."""
+
+    id: UUID = Field(default_factory=uuid4)
+    trace_id: UUID | None = None
+    step_number: int = 1
+    thought: str | None = None
+    action: str | None = None
+    observation: str | None = None
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    created_at: Time = Field(default_factory=now)
+    metadata: dict[str, Any] = Field(default_factory=dict)
+
+
+class ReasoningTrace(Model):
+    """One task, from the request to its outcome."""
+
+    id: UUID = Field(default_factory=uuid4)
+    session_id: str
+    task: str
+    steps: list[ReasoningStep] = Field(default_factory=list)
+    outcome: str | None = None
+    success: bool | None = None
+    error_kind: str | None = None
+    metrics: dict[str, Any] = Field(default_factory=dict)
+    user_identifier: str | None = None
+    triggered_by_message_id: MessageId | None = None
+    related_entities: list[EntityRef] = Field(default_factory=list)
+    started_at: Time = Field(default_factory=now)
+    completed_at: Time | None = None
+    metadata: dict[str, Any] = Field(default_factory=dict)
+
+
+class TraceOutcome(Model):
+    """A structured ending for `complete_trace`."""
+
+    success: bool
+    summary: str | None = None
+    error_kind: str | None = None
+    metrics: dict[str, Any] = Field(default_factory=dict)
+    related_entities: list[EntityRef] = Field(default_factory=list)
+
+
+class ReasoningStepWithContext(Model):
+    """A step found by search, with the trace that it belongs to."""
+
+    step: ReasoningStep
+    similarity: float
+    parent_task: str
+    parent_outcome: str | None = None
+    parent_success: bool | None = None
+
+
+class Tool(Model):
+    """A tool's name, as `get_tool_usage_stats` gives it."""
+
+    name: str
+
+
+class ToolStats(Model):
+    """Counts over all stored calls to one tool."""
+
+    name: str
+    description: str | None = None
+    total_calls: int = 0
+    successful_calls: int = 0
+    failed_calls: int = 0
+    success_rate: float = 0.0
+    avg_duration_ms: float | None = None
+    last_used_at: Time | None = None
+
+
+class ToolSuggestion(Model):
+    """A tool worth offering, and the similar traces in which it worked."""
+
+    name: str
+    score: float
+    trace_ids: list[UUID] = Field(default_factory=list)
+
+
+def calls_of(trace: ReasoningTrace) -> list[ToolCall]:
+    return [call for step in trace.steps for call in step.tool_calls]
+
+
+def texts_of(step: ReasoningStep) -> tuple[str | None, ...]:
+    return step.thought, step.action, step.observation

@@ -1,0 +1,108 @@
+"""Models as flat rows of text and numbers, the form in which the built-in backends keep them.
+
+Ids are text, times are microseconds since 1970, and containers are JSON text, or None when empty.
+This is part of each backend's stored format.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID
+
+from ._models import EntityRef, ReasoningStep, ReasoningTrace, ToolCall, calls_of, from_micros, to_micros
+from ._values import from_json, to_json
+
+Row = dict[str, Any]
+
+
+def trace_row(trace: ReasoningTrace) -> Row:
+    return {
+        "id": str(trace.id),
+        "session_id": trace.session_id,
+        "task": trace.task,
+        "outcome": trace.outcome,
+        "success": trace.success,
+        "error_kind": trace.error_kind,
+        "metrics": _json(trace.metrics),
+        "user_identifier": trace.user_identifier,
+        "triggered_by_message_id": _text(trace.triggered_by_message_id),
+        "related_entities": _entities(trace.related_entities),
+        "started_at": to_micros(trace.started_at),
+        "completed_at": trace.completed_at and to_micros(trace.completed_at),
+        "metadata": _json(trace.metadata),
+    }
+
+
+def step_row(step: ReasoningStep) -> Row:
+    return {
+        "id": str(step.id),
+        "trace_id": str(step.trace_id),
+        "step_number": step.step_number,
+        "thought": step.thought,
+        "action": step.action,
+        "observation": step.observation,
+        "created_at": to_micros(step.created_at),
+        "metadata": _json(step.metadata),
+    }
+
+
+def call_row(call: ToolCall) -> Row:
+    return {
+        "id": str(call.id),
+        "step_id": str(call.step_id),
+        "tool_name": call.tool_name,
+        "arguments": _json(call.arguments),
+        "result": None if call.result is None else to_json(call.result),
+        "status": call.status.value,
+        "duration_ms": call.duration_ms,
+        "error": call.error,
+        "message_id": _text(call.message_id),
+        "touched_entities": _entities(call.touched_entities),
+        "created_at": to_micros(call.created_at),
+        "metadata": _json(call.metadata),
+    }
+
+
+def same_trace(one: ReasoningTrace, other: ReasoningTrace) -> bool:
+    """Compares as stored, because in Python 1 == 1.0 == True."""
+    return _all_rows(one) == _all_rows(other)
+
+
+def _all_rows(trace: ReasoningTrace) -> list[Row]:
+    return [trace_row(trace), *map(step_row, trace.steps), *map(call_row, calls_of(trace))]
+
+
+def read_trace(row: Mapping[str, Any]) -> ReasoningTrace:
+    fields = _decoded(row, ("metrics", "related_entities", "metadata"), ("started_at", "completed_at"))
+    return ReasoningTrace.model_validate(fields)
+
+
+def read_step(row: Mapping[str, Any]) -> ReasoningStep:
+    return ReasoningStep.model_validate(_decoded(row, ("metadata",), ("created_at",)))
+
+
+def read_call(row: Mapping[str, Any]) -> ToolCall:
+    fields = _decoded(row, ("arguments", "result", "touched_entities", "metadata"), ("created_at",))
+    return ToolCall.model_validate(fields)
+
+
+def _decoded(row: Mapping[str, Any], json_fields: tuple[str, ...], time_fields: tuple[str, ...]) -> Row:
+    fields = dict(row)
+    for name in json_fields:
+        if (text := fields.pop(name, None)) is not None:
+            fields[name] = from_json(text)
+    for name in time_fields:
+        if (micros := fields.get(name)) is not None:
+            fields[name] = from_micros(micros)
+    return fields
+
+
+def _json(container: Any) -> str | None:
+    return to_json(container) if container else None
+
+
+def _entities(entities: list[EntityRef]) -> str | None:
+    return _json([vars(entity) for entity in entities])
+
+
+def _text(id: UUID | str | None) -> str | None:
+    return None if id is None else str(id)

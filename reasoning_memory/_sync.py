@@ -1,0 +1,127 @@
+"""The blocking face of a store."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from itertools import islice
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from ._connect import Url, open_store
+from ._embedders import Embedder
+from ._errors import InvalidInputError
+from ._models import Capability, ReasoningTrace, Tool, ToolCall
+from ._protocol import HookContext, HookT, ReasoningStore
+from ._redaction import Redact
+from ._store import USAGE_STATS_DEPRECATED, Store
+from ._threads import block, following, in_thread
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[Store, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["SyncReasoningStore", P], T]:
+    @functools.wraps(method)
+    def call(self: "SyncReasoningStore", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return block(method(self._store, *args, **kwargs))
+
+    call.__doc__ = getattr(ReasoningStore, method.__name__).__doc__
+    return call
+
+
+class SyncReasoningStore:
+    """`ReasoningStore` with blocking methods, usable from any thread or loop. Made by `connect_sync`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __repr__(self) -> str:
+        return repr(self._store).replace("<", "<Sync", 1)
+
+    @property
+    def capabilities(self) -> frozenset[Capability]:
+        return self._store.capabilities
+
+    @property
+    def reasoning(self) -> Self:
+        return self
+
+    start_trace = _blocking(Store.start_trace)
+    add_step = _blocking(Store.add_step)
+    record_tool_call = _blocking(Store.record_tool_call)
+    update_step = _blocking(Store.update_step)
+    complete_tool_call = _blocking(Store.complete_tool_call)
+    complete_trace = _blocking(Store.complete_trace)
+    link_trace_to_message = _blocking(Store.link_trace_to_message)
+    get_trace = _blocking(Store.get_trace)
+    get_trace_with_steps = _blocking(Store.get_trace_with_steps)
+    get_session_traces = _blocking(Store.get_session_traces)
+    list_traces = _blocking(Store.list_traces)
+    get_similar_traces = _blocking(Store.get_similar_traces)
+    search_steps = _blocking(Store.search_steps)
+    get_context = _blocking(Store.get_context)
+    suggest_tools = _blocking(Store.suggest_tools)
+    get_tool_stats = _blocking(Store.get_tool_stats)
+    migrate_tool_stats = _blocking(Store.migrate_tool_stats)
+    delete_trace = _blocking(Store.delete_trace)
+    reindex = _blocking(Store.reindex)
+    flush = _blocking(Store.flush)
+    close = _blocking(Store.close)
+
+    def get_tool_usage_stats(self, tool_name: str | None = None) -> dict[str, Tool]:
+        """Deprecated: use `get_tool_stats`."""
+        if Capability.STATS not in self.capabilities:
+            raise self._store.backend.unsupported("get_tool_usage_stats")
+        warnings.warn(USAGE_STATS_DEPRECATED, DeprecationWarning, stacklevel=2)
+        return {tool.name: Tool(name=tool.name) for tool in self.get_tool_stats(tool_name)}
+
+    def put_traces(self, traces: Iterable[ReasoningTrace]) -> int:
+        """Stores whole traces with their ids and times, and gives how many. The same id replaces."""
+        if not isinstance(traces, Iterator):
+            return block(self._store.put_traces(traces))
+        # Drawn on this thread: the iterator may itself block on a store.
+        return sum(block(self._store.put_traces(batch)) for batch in iter(lambda: list(islice(traces, 500)), []))
+
+    def iter_traces(self, *, session_id: str | None = None) -> Iterator[ReasoningTrace]:
+        """Streams whole traces, oldest first."""
+        traces = self._store.iter_traces(session_id=session_id)
+        while (trace := block(following(traces))) is not None:
+            yield trace
+
+    def on_tool_call_recorded(self, hook: HookT) -> HookT:
+        """Has `hook(call, context)` called when a call ends. It runs on another thread, and may use this store."""
+        if not callable(hook):
+            raise InvalidInputError(f"A hook must be a function, not {type(hook).__name__}.")
+
+        @functools.wraps(hook)
+        async def off_the_loop(call: ToolCall, context: HookContext) -> None:
+            if inspect.isawaitable(answer := await in_thread(lambda: hook(call, context))):
+                await answer
+
+        self._store.on_tool_call_recorded(off_the_loop)
+        return hook
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+def connect_sync(
+    url: Url | None = None, *, embedder: Embedder | str | None = "local", redact: Redact = None, **backend_options: Any
+) -> SyncReasoningStore:
+    """Like `connect`, but the store's methods block."""
+    return SyncReasoningStore(block(open_store(url, embedder, redact, **backend_options)))
+
+
+StoreOrUrl = ReasoningStore | SyncReasoningStore | Url
+
+
+def opened(store: StoreOrUrl | None) -> Store | None:
+    """The store behind either face; None for a URL."""
+    if isinstance(store, SyncReasoningStore):
+        return store._store
+    return store if isinstance(store, Store) else None

@@ -1,0 +1,155 @@
+"""Makes vectors behind the writes that asked for them."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from uuid import uuid4
+
+from ._embedders import CheckedEmbedder, Vector
+from ._errors import EmbedderError, InvalidInputError, ReasoningMemoryError
+from .backend import Backend, Backlog, EmbedderId, Pending
+
+logger = logging.getLogger("reasoning_memory")
+
+#: Called with the rows done and the rows to do.
+Progress = Callable[[int, int], None]
+
+_BATCH = 256
+_GATHER_SECONDS = 0.05
+# A script that records a little and exits should not pay for loading a model.
+_SECONDS_BEFORE_LOADING = 2.0
+_SECONDS_AFTER_FAILURE = 30.0
+
+
+def embedded_text(row: Pending) -> str:
+    if row.kind == "trace":
+        return row.texts[0] or ""
+    labelled = zip(("Thought", "Action", "Observation"), row.texts, strict=True)
+    return " ".join(f"{label}: {text}" for label, text in labelled if text)
+
+
+class VectorQueue:
+    """The queue itself is the marks on stored rows, so it survives a crash."""
+
+    def __init__(self, backend: Backend, embedder: CheckedEmbedder | None) -> None:
+        self.embedder = embedder
+        self._backend = backend
+        self._owner = f"{int(time.time()):x}{uuid4().hex[:8]}:"
+        self._counter = itertools.count()
+        self._batch_lock = asyncio.Lock()
+        self._background: asyncio.Task[None] | None = None
+        self._woken = False
+        self._wrote = False
+
+    def mark(self) -> str:
+        return f"{self._owner}{next(self._counter):09x}"
+
+    def wake(self) -> None:
+        """Tells the background task that a row was marked."""
+        self._woken = self._wrote = True
+        if self.embedder is not None and (self._background is None or self._background.done()):
+            self._background = asyncio.create_task(self._work_in_background(self.embedder))
+
+    def require_embedder(self) -> CheckedEmbedder:
+        if self.embedder is None:
+            raise EmbedderError(
+                'This store was opened with no embedder, so it cannot search by meaning. '
+                'Open it with embedder="local", or look for literal text with `contains`.'
+            )
+        return self.embedder
+
+    async def flush(self, progress: Progress | None = None) -> None:
+        if self.embedder is not None:
+            await self._drain(self.embedder, "", progress)
+
+    async def for_search(self, query: str) -> Vector:
+        """The query's vector, once every waiting row has its own."""
+        embedder = self.require_embedder()
+        if not query.strip():
+            raise InvalidInputError("The text to search for is empty.")
+        stored = await self._drain(embedder, "", None)
+        embedder.require_fit(stored)
+        vector: Vector = (await embedder.embed([query]))[0]
+        embedder.require_fit(stored)  # A remote embedder's size is known only now.
+        return vector
+
+    async def reindex(self, progress: Progress | None = None) -> int:
+        embedder = self.require_embedder()
+        # The old vectors go only when the new embedder has shown that it works.
+        sample = await self._any_stored_text()
+        if sample:
+            await embedder.embed([sample])
+        async with self._batch_lock:
+            await self._backend.reset_vectors(embedder.id if sample else None, self.mark())
+        total = (await self._backend.backlog(1, "")).total
+        await self._drain(embedder, "", progress)
+        return total
+
+    async def close(self) -> None:
+        try:
+            if self._wrote and self.embedder is not None and self.embedder.loaded:
+                await self._drain(self.embedder, self._owner, None)
+        except ReasoningMemoryError as error:
+            _warn(error)
+        finally:
+            if self._background is not None:
+                self._background.cancel()
+                await asyncio.wait([self._background])
+
+    async def _any_stored_text(self) -> str | None:
+        async with aclosing(self._backend.scan_traces(None)) as traces:
+            async for trace in traces:
+                if trace.task.strip():
+                    return trace.task
+        return None
+
+    async def _work_in_background(self, embedder: CheckedEmbedder) -> None:
+        while self._woken:
+            await asyncio.sleep(_GATHER_SECONDS if embedder.loaded else _SECONDS_BEFORE_LOADING)
+            self._woken = False
+            try:
+                await self._drain(embedder, self._owner, None)
+            except ReasoningMemoryError as error:
+                _warn(error)
+                await asyncio.sleep(_SECONDS_AFTER_FAILURE)
+
+    async def _drain(self, embedder: CheckedEmbedder, prefix: str, progress: Progress | None) -> EmbedderId | None:
+        """Embeds as many rows as wait now, so that a faster writer cannot hold a search up for ever."""
+        backlog = await self._embed_batch(embedder, prefix)
+        total, done = backlog.total, len(backlog.rows)
+        while backlog.total > len(backlog.rows) and done < total:
+            if progress:
+                progress(done, total)
+            backlog = await self._embed_batch(embedder, prefix)
+            done += len(backlog.rows)
+        if backlog.total > len(backlog.rows) and not prefix:
+            await self._drain(embedder, self._owner, None)
+        if progress and total:
+            progress(total, total)
+        return backlog.embedder
+
+    async def _embed_batch(self, embedder: CheckedEmbedder, prefix: str) -> Backlog:
+        async with self._batch_lock:
+            backlog = await self._backend.backlog(_BATCH, prefix)
+            if backlog.rows:
+                await self._store_vectors(embedder, backlog.embedder, backlog.rows)
+            return backlog
+
+    async def _store_vectors(
+        self, embedder: CheckedEmbedder, stored: EmbedderId | None, rows: Sequence[Pending]
+    ) -> None:
+        texts = [embedded_text(row) for row in rows]
+        vectors: dict[str, Vector] = {}
+        if distinct := [text for text in dict.fromkeys(texts) if text.strip()]:
+            embedder.require_fit(stored)
+            vectors = dict(zip(distinct, await embedder.embed(distinct), strict=True))
+            if stored != embedder.id:
+                embedder.require_fit(await self._backend.claim_embedder(embedder.id))
+        await self._backend.put_vectors([(row, vectors.get(text)) for row, text in zip(rows, texts, strict=True)])
+
+
+def _warn(error: ReasoningMemoryError) -> None:
+    logger.warning("Rows are stored but not searchable yet; the next search or flush() tries again. %s", error)

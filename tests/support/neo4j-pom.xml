@@ -1,0 +1,13 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>reasoning-memory</groupId>
+  <artifactId>test-server</artifactId>
+  <version>0</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.neo4j</groupId>
+      <artifactId>neo4j</artifactId>
+      <version>${release}</version>
+    </dependency>
+  </dependencies>
+</project>
