@@ -5,12 +5,14 @@ This is part of each backend's stored format.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
-from ._models import EntityRef, ReasoningStep, ReasoningTrace, ToolCall, calls_of, from_micros, to_micros
+from ._errors import StorageError
+from ._models import EntityRef, Model, ReasoningStep, ReasoningTrace, ToolCall, calls_of, from_micros, to_micros
 from ._values import from_json, to_json
 
+M = TypeVar("M", bound=Model)
 Row = dict[str, Any]
 
 
@@ -72,28 +74,29 @@ def _all_rows(trace: ReasoningTrace) -> list[Row]:
 
 
 def read_trace(row: Mapping[str, Any]) -> ReasoningTrace:
-    fields = _decoded(row, ("metrics", "related_entities", "metadata"), ("started_at", "completed_at"))
-    return ReasoningTrace.model_validate(fields)
+    return _read(ReasoningTrace, row, ("metrics", "related_entities", "metadata"), ("started_at", "completed_at"))
 
 
 def read_step(row: Mapping[str, Any]) -> ReasoningStep:
-    return ReasoningStep.model_validate(_decoded(row, ("metadata",), ("created_at",)))
+    return _read(ReasoningStep, row, ("metadata",), ("created_at",))
 
 
 def read_call(row: Mapping[str, Any]) -> ToolCall:
-    fields = _decoded(row, ("arguments", "result", "touched_entities", "metadata"), ("created_at",))
-    return ToolCall.model_validate(fields)
+    return _read(ToolCall, row, ("arguments", "result", "touched_entities", "metadata"), ("created_at",))
 
 
-def _decoded(row: Mapping[str, Any], json_fields: tuple[str, ...], time_fields: tuple[str, ...]) -> Row:
+def _read(model: type[M], row: Mapping[str, Any], json_fields: tuple[str, ...], time_fields: tuple[str, ...]) -> M:
     fields = dict(row)
-    for name in json_fields:
-        if (text := fields.pop(name, None)) is not None:
-            fields[name] = from_json(text)
-    for name in time_fields:
-        if (micros := fields.get(name)) is not None:
-            fields[name] = from_micros(micros)
-    return fields
+    try:
+        for name in json_fields:
+            if (text := fields.pop(name, None)) is not None:
+                fields[name] = from_json(text)
+        for name in time_fields:
+            if (micros := fields.get(name)) is not None:
+                fields[name] = from_micros(micros)
+        return model.model_validate(fields)
+    except (TypeError, ValueError) as error:
+        raise StorageError(f"The stored {model.__name__} {row.get('id')} is damaged: {error}") from error
 
 
 def _json(container: Any) -> str | None:

@@ -1,9 +1,10 @@
 """A versioned SQLite file served by a thread. The embedded store and the NAMS ledger are both kept in one."""
 
+import json
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,12 @@ from ._threads import Worker
 T = TypeVar("T")
 
 MEMORY = ":memory:"
+# Takes `listed(values)`: one statement serves any number of values.
+IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+def listed(values: Iterable[object]) -> tuple[str]:
+    return (json.dumps(list(values), default=str),)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class VectorQueue:
     def require_embedder(self) -> CheckedEmbedder:
         if self.embedder is None:
             raise EmbedderError(
-                'This store was opened with no embedder, so it cannot search by meaning. '
+                "This store was opened with no embedder, so it cannot search by meaning. "
                 'Open it with embedder="local", or look for literal text with `contains`.'
             )
         return self.embedder

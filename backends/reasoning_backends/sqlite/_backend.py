@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 
 from reasoning_memory import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall
 from reasoning_memory._connect import sqlite_path
-from reasoning_memory._sqlite_file import MEMORY, SqliteFile
+from reasoning_memory._sqlite_file import IN_LIST, MEMORY, SqliteFile, listed
 from reasoning_memory.backend import Backend, Backlog, EmbedderId, Pending, ToolCounts, TraceQuery, VectorQuery
 
 from . import _reads as reads
@@ -69,8 +69,8 @@ class SqliteBackend(Backend):
         await self._writer.write(lambda db: writes.put_traces(db, traces, mark, vectors))
 
     async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
-        clause = f"WHERE id {reads.IN_LIST}"
-        found = await self._reader.read(lambda db: reads.traces(db, clause, reads.listed(ids), with_steps))
+        clause = f"WHERE id {IN_LIST}"
+        found = await self._reader.read(lambda db: reads.traces(db, clause, listed(ids), with_steps))
         return list(found.values())
 
     async def scan_traces(self, session_id: str | None) -> AsyncGenerator[ReasoningTrace, None]:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reasoning_memory._embedders import Vector
+from reasoning_memory._sqlite_file import IN_LIST, listed
 from reasoning_memory.backend import VectorQuery
 
 from ._codes import WORDS
-from ._reads import IN_LIST, listed
 
 Positions = NDArray[np.intp]
 

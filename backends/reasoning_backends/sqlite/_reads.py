@@ -1,21 +1,18 @@
 """Queries that turn rows into models."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import Any
 
 from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
 from reasoning_memory._models import from_micros, to_micros
 from reasoning_memory._rows import read_call, read_step, read_trace
+from reasoning_memory._sqlite_file import IN_LIST, listed
 from reasoning_memory.backend import ToolCounts, TraceQuery
 
 TRACE_COLUMNS = tuple(name for name in ReasoningTrace.model_fields if name != "steps")
 STEP_COLUMNS = ("id", "step_number", "thought", "action", "observation", "created_at", "metadata")
 CALL_COLUMNS = tuple(name for name in ToolCall.model_fields if name != "step_id")
-
-# Takes `listed(values)`: one statement serves any number of values.
-IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 _SELECT_TRACES = f"SELECT key, {', '.join(TRACE_COLUMNS)} FROM traces t"
 _SELECT_STEPS = f"SELECT s.key, t.id, s.{', s.'.join(STEP_COLUMNS)} FROM steps s JOIN traces t ON t.key = s.trace"
@@ -24,10 +21,6 @@ _SELECT_CALLS = f"SELECT s.key, s.id, c.{', c.'.join(CALL_COLUMNS)} FROM steps s
 _TRACE_TEXTS = ("t.task", "t.outcome", "t.error_kind", "t.metrics", "t.related_entities", "t.metadata")
 _STEP_TEXTS = ("s.thought", "s.action", "s.observation", "s.metadata")
 _CALL_TEXTS = ("c.tool_name", "c.arguments", "c.result", "c.error", "c.touched_entities", "c.metadata")
-
-
-def listed(values: Iterable[Any]) -> tuple[str]:
-    return (json.dumps(list(values), default=str),)
 
 
 def traces(db: Connection, clause: str, parameters: Any, with_steps: bool) -> dict[int, ReasoningTrace]:

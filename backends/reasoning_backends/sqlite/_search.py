@@ -6,12 +6,12 @@ import numpy as np
 
 from reasoning_memory import EmbedderMismatchError, ReasoningStepWithContext, ReasoningTrace
 from reasoning_memory._embedders import Vector
+from reasoning_memory._sqlite_file import IN_LIST, listed
 from reasoning_memory.backend import VectorQuery
 
 from . import _codes as codes
 from . import _reads as reads
 from ._index import Positions, TraceFilters, VectorIndex
-from ._reads import IN_LIST, listed
 
 # Up to this many rows that pass the filter, all are scored. Beyond it, the codes pick those worth scoring.
 _SCORE_ALL_UP_TO = 20_000

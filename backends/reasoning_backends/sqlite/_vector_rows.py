@@ -5,9 +5,8 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING, Literal
 from uuid import UUID
 
+from reasoning_memory._sqlite_file import IN_LIST, listed
 from reasoning_memory.backend import Backlog, EmbedderId, Pending
-
-from ._reads import IN_LIST, listed
 
 if TYPE_CHECKING:
     from reasoning_memory._embedders import Vector

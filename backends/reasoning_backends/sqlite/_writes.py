@@ -8,9 +8,10 @@ from uuid import UUID
 from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
 from reasoning_memory._models import calls_of, texts_of
 from reasoning_memory._rows import call_row, step_row, trace_row
+from reasoning_memory._sqlite_file import IN_LIST, listed
 
 from . import _reads as reads
-from ._reads import CALL_COLUMNS, IN_LIST, STEP_COLUMNS, TRACE_COLUMNS, listed
+from ._reads import CALL_COLUMNS, STEP_COLUMNS, TRACE_COLUMNS
 from ._vector_rows import store_vectors
 
 if TYPE_CHECKING:

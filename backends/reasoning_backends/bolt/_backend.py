@@ -1,0 +1,109 @@
+"""Joins the parts of the Neo4j backend."""
+
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from reasoning_memory import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall
+from reasoning_memory.backend import Backend, Backlog, EmbedderId, Pending, ToolCounts, TraceQuery, VectorQuery
+
+from . import _reads as reads
+from . import _schema as schema
+from . import _tools as tools
+from . import _writes as writes
+from ._search import Searcher
+from ._server import Server
+from ._vector_rows import VectorRows
+
+if TYPE_CHECKING:
+    from reasoning_memory._embedders import Vector
+
+
+async def open_backend(url: str, *, username: str | None = None, password: str | None = None) -> Backend:
+    """Credentials come from these options, else from the URL, else from NEO4J_USERNAME and NEO4J_PASSWORD."""
+    server = Server(url, username, password)
+    try:
+        # Naming the database spares each later session a round trip to look it up.
+        server.database, database_id = (await server.run("CALL db.info() YIELD name, id RETURN name, id"))[0]
+        await schema.prepare(server)
+    except BaseException:
+        await server.close()
+        raise
+    return BoltBackend(server, f"database {server.database} {database_id[:16]}")
+
+
+class BoltBackend(Backend):
+    name = "bolt"
+    capabilities = frozenset(Capability)
+
+    def __init__(self, server: Server, location: str) -> None:
+        self.location = location
+        self._server = server
+        self._vectors = VectorRows(server)
+        self._searcher = Searcher(server)
+
+    async def add_trace(self, trace: ReasoningTrace, mark: str | None) -> None:
+        await writes.add_trace(self._server, trace, mark)
+
+    async def add_step(self, step: ReasoningStep, mark: str | None) -> ReasoningStep | None:
+        return await writes.add_step(self._server, step, mark)
+
+    async def add_call(self, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
+        return await writes.add_call(self._server, call, observation, mark)
+
+    async def update_trace(
+        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
+    ) -> ReasoningTrace | None:
+        return await self._server.transact(lambda run: writes.update_trace(run, trace_id, change, step_mark))
+
+    async def update_step(
+        self, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
+    ) -> ReasoningStep | None:
+        return await self._server.transact(lambda run: writes.update_step(run, step_id, change, mark))
+
+    async def update_call(self, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
+        return await self._server.transact(lambda run: writes.update_call(run, call_id, change))
+
+    async def put_traces(
+        self, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, "Vector | None"]
+    ) -> None:
+        await self._server.transact(lambda run: writes.put_traces(run, traces, mark, vectors))
+
+    async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
+        return await reads.get_traces(self._server, ids, with_steps)
+
+    def scan_traces(self, session_id: str | None) -> AsyncGenerator[ReasoningTrace, None]:
+        return reads.scan_traces(self._server, session_id)
+
+    async def find_traces(self, query: TraceQuery, with_steps: bool) -> list[ReasoningTrace]:
+        return await reads.find_traces(self._server, query, with_steps)
+
+    async def delete_traces(self, ids: Sequence[UUID]) -> int:
+        return await self._server.transact(lambda run: writes.delete_traces(run, ids))
+
+    async def tool_counts(self, recount: bool) -> list[ToolCounts]:
+        return await tools.counts(self._server, recount)
+
+    async def backlog(self, limit: int, mark_prefix: str) -> Backlog:
+        return await self._vectors.backlog(limit, mark_prefix)
+
+    async def claim_embedder(self, embedder: EmbedderId) -> EmbedderId:
+        return await self._vectors.claim_embedder(embedder)
+
+    async def put_vectors(self, rows: Sequence[tuple[Pending, "Vector | None"]]) -> None:
+        await self._vectors.put_vectors(rows)
+
+    async def get_vectors(self, trace_ids: Sequence[UUID], with_steps: bool) -> dict[UUID, "Vector | None"]:
+        return await self._vectors.get_vectors(trace_ids, with_steps)
+
+    async def reset_vectors(self, embedder: EmbedderId | None, mark: str) -> None:
+        await self._vectors.reset_vectors(embedder, mark)
+
+    async def nearest_traces(self, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
+        return await self._searcher.traces(query)
+
+    async def nearest_steps(self, query: VectorQuery) -> list[ReasoningStepWithContext]:
+        return await self._searcher.steps(query)
+
+    async def close(self) -> None:
+        await self._server.close()

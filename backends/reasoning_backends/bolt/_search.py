@@ -1,0 +1,74 @@
+"""Filtered nearest-neighbour search on the vector indexes, widened or replaced by a scan when it comes up short."""
+
+from typing import Any
+
+from reasoning_memory import ReasoningStepWithContext, ReasoningTrace
+from reasoning_memory._rows import read_trace
+from reasoning_memory.backend import VectorQuery
+
+from ._graph import STEP, STEPS, TRACE, TRACES, Kind, step_from
+from ._reads import user_filter
+from ._server import Server
+
+# Up to this many nodes a scan is about as quick as the index, and exact.
+_SCAN_UP_TO = 1000
+_CANDIDATES_PER_RESULT = 4
+_MIN_CANDIDATES = 40
+_WIDENING = 10
+# The index scores quantized vectors.
+_INDEX_ERROR = 0.02
+
+
+class Searcher:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._large: set[Kind] = set()
+
+    async def traces(self, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
+        hits = await self._nearest(TRACES, query, "t", TRACE)
+        return [(read_trace(trace), similarity) for similarity, trace in hits]
+
+    async def steps(self, query: VectorQuery) -> list[ReasoningStepWithContext]:
+        hits = await self._nearest(STEPS, query, "s", f"{STEP}, t.task, t.outcome, t.success")
+        return [
+            ReasoningStepWithContext(
+                step=step_from(step),
+                similarity=similarity,
+                parent_task=task,
+                parent_outcome=outcome,
+                parent_success=success,
+            )
+            for similarity, step, task, outcome, success in hits
+        ]
+
+    async def _nearest(self, kind: Kind, query: VectorQuery, node: str, columns: str) -> list[Any]:
+        parameters = {**vars(query), "vector": query.vector.tolist()}
+        filters = user_filter(query.user_identifier) + ([] if query.success is None else ["t.success = $success"])
+        pattern = "(t:ReasoningTrace)" if kind is TRACES else "(t:ReasoningTrace)-[:HAS_STEP]->(s)"
+        # Scored again from the full vectors, so that similarities match the other stores'.
+        ranked = f"""MATCH {pattern} WHERE {" AND ".join(filters) or "true"}
+            WITH *, {node}.{kind.vector} AS vector
+            WITH *, CASE size(vector) WHEN size($vector) THEN round(vector.similarity.cosine(vector, $vector), 6) END
+                AS similarity WHERE similarity >= $threshold
+            WITH {"t" if kind is TRACES else "t, s"}, similarity
+            ORDER BY similarity DESC, {node}.{kind.time} DESC, {node}.id DESC LIMIT $limit
+            RETURN [similarity, {columns}] AS hit"""
+        candidates = max(_MIN_CANDIDATES, _CANDIDATES_PER_RESULT * query.limit)
+        if candidates < 10 * _SCAN_UP_TO and await self._is_large(kind):
+            from_index = f"""CALL db.index.vector.queryNodes('{kind.index_name}', $candidates, $vector) YIELD node, score
+                WITH collect(node) AS nodes, min(score) AS lowest
+                CALL (nodes) {{ CALL (nodes) {{ UNWIND nodes AS {node} {ranked} }} RETURN collect(hit) AS hits }}
+                RETURN hits, lowest"""
+            for widened in (False, True):
+                size = candidates * (_WIDENING if widened else 1)
+                hits, lowest = (await self._server.run(from_index, candidates=size, **parameters))[0]
+                passed_the_threshold = widened and lowest is not None and lowest < query.threshold - _INDEX_ERROR
+                if len(hits) == query.limit or passed_the_threshold:
+                    return list(hits)
+        return [hit for (hit,) in await self._server.run(ranked, **parameters)]
+
+    async def _is_large(self, kind: Kind) -> bool:
+        count = f"MATCH (n:{kind.label}) RETURN count(n)"
+        if kind not in self._large and (await self._server.run(count))[0][0] > _SCAN_UP_TO:
+            self._large.add(kind)
+        return kind in self._large

@@ -1,0 +1,129 @@
+"""The connection to Neo4j: its URL, retries, and the driver's errors as ours."""
+
+import asyncio
+import os
+import random
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol, TypeVar
+from urllib.parse import unquote, urlsplit
+
+import neo4j
+from neo4j import exceptions as driver_errors
+
+from reasoning_memory import AuthenticationError, InvalidInputError, StorageError, UnavailableError
+from reasoning_memory._values import one_line
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 4
+_SECONDS_TO_RETRY_OUTAGE = 4
+_SECONDS_TO_RETRY_CONFLICT = 60
+_CONNECTIONS = 32
+# Lost races that the server does not class as transient. A second attempt sees what the winner did.
+_RACES = ("Statement.EntityNotFound", "Schema.EquivalentSchemaRuleAlreadyExists", "Schema.IndexAlreadyExists")
+
+
+class IdTakenError(InvalidInputError):
+    """A uniqueness constraint refused the write."""
+
+
+class Run(Protocol):
+    """Runs one Cypher statement and gives its rows."""
+
+    async def __call__(self, cypher: str, /, **parameters: Any) -> list[Any]: ...
+
+
+class Server:
+    """Everything goes to a cluster's leader, so each client reads every write that has returned."""
+
+    def __init__(self, url: str, username: str | None, password: str | None) -> None:
+        scheme, _, rest = url.partition("://")
+        # Split by hand at the last @, so that no part of an unescaped password can be taken for the host.
+        credentials, _, place = rest.rpartition("@")
+        url_user, _, url_password = map(unquote, credentials.partition(":"))
+        try:
+            parts = urlsplit(f"//{place}")
+            host, port = parts.hostname, parts.port or 7687
+        except ValueError:
+            host = None
+        if not host or parts.query:
+            raise InvalidInputError(f"A Neo4j URL has the form {scheme}://user:password@host:port/database.")
+        self.address = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+        self.database = unquote(parts.path.strip("/")) or None
+        self._user = username or url_user or os.environ.get("NEO4J_USERNAME") or "neo4j"
+        password = password or url_password or os.environ.get("NEO4J_PASSWORD")
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
+        self._driver = neo4j.AsyncGraphDatabase.driver(
+            self.address,
+            auth=(self._user, password) if password else None,
+            connection_timeout=_CONNECT_SECONDS,
+            connection_acquisition_timeout=_CONNECT_SECONDS + 1,
+            notifications_min_severity="OFF",
+            telemetry_disabled=True,
+        )
+
+    async def run(self, cypher: str, /, **parameters: Any) -> list[Any]:
+        """One statement as its own transaction, in one round trip. It must be safe to run twice."""
+        return await self._retrying(lambda session: _runner(session)(cypher, **parameters))
+
+    async def transact(self, work: Callable[[Run], Awaitable[T]]) -> T:
+        """Several statements as one transaction. `work` must be safe to run twice."""
+
+        async def attempt(session: neo4j.AsyncSession) -> T:
+            async with await session.begin_transaction() as transaction:
+                return await work(_runner(transaction))
+
+        return await self._retrying(attempt)
+
+    async def close(self) -> None:
+        await self._driver.close()
+
+    async def _retrying(self, attempt: Callable[[neo4j.AsyncSession], Awaitable[T]]) -> T:
+        started, pause = time.monotonic(), 0.005
+        while True:
+            try:
+                async with self._turns, self._driver.session(database=self.database) as session:
+                    return await attempt(session)
+            except (driver_errors.Neo4jError, driver_errors.DriverError, OSError) as error:
+                if time.monotonic() - started >= _patience(error):
+                    raise self._translate(error) from error
+            await asyncio.sleep(pause * random.uniform(0.5, 1.5))
+            pause = min(2 * pause, 0.5)
+
+    def _translate(self, error: Exception) -> Exception:
+        reason = one_line(getattr(error, "message", None) or str(error), 300)
+        if isinstance(error, driver_errors.AuthError) or _code(error).endswith("AuthenticationRateLimit"):
+            return AuthenticationError(
+                f"Neo4j at {self.address} refused the password of the user {self._user!r} (authentication failed). "
+                "Give it in the URL or in NEO4J_PASSWORD."
+            )
+        if isinstance(error, driver_errors.ConstraintError):
+            return IdTakenError(f"A step or call has an id that belongs to another trace ({reason}).")
+        if _patience(error) or isinstance(error, driver_errors.ConnectionAcquisitionTimeoutError):
+            return UnavailableError(f"Cannot reach Neo4j at {self.address}; it is down or unavailable: {reason}")
+        return StorageError(f"Neo4j at {self.address} failed: {reason}")
+
+
+def _runner(target: neo4j.AsyncSession | neo4j.AsyncTransaction) -> Run:
+    async def run(cypher: str, /, **parameters: Any) -> list[Any]:
+        # Pinned, because a database of 2026 may default to Cypher 25.
+        result = await target.run(f"CYPHER 5 {cypher}", parameters)
+        return [record async for record in result]
+
+    return run
+
+
+def _code(error: Exception) -> str:
+    return getattr(error, "code", None) or ""
+
+
+def _patience(error: Exception) -> float:
+    """For how many seconds an attempt that failed like this is repeated."""
+    if isinstance(error, OSError | driver_errors.DatabaseUnavailable | driver_errors.IncompleteCommit):
+        return _SECONDS_TO_RETRY_OUTAGE
+    if isinstance(error, driver_errors.DriverError):
+        return _SECONDS_TO_RETRY_OUTAGE * error.is_retryable()
+    if isinstance(error, driver_errors.Neo4jError) and (error.is_retryable() or _code(error).endswith(_RACES)):
+        return _SECONDS_TO_RETRY_CONFLICT
+    return 0

@@ -1,0 +1,84 @@
+"""Tool statistics, kept as sums on `Tool` nodes.
+
+neo4j-agent-memory raises the same sums, but leaves `failure` and untimed calls out of account. `counted_calls`
+moves only with our writes, so when it differs from `total_calls` that tool is counted from its calls instead.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from reasoning_memory import ToolCall, ToolCallStatus
+from reasoning_memory._models import FAILED_STATUSES, from_micros, to_micros
+from reasoning_memory.backend import ToolCounts
+
+from ._graph import lock, micros_of, time_from
+from ._server import Run, Server
+
+_SUMS = ("total_calls", "successful_calls", "failed_calls", "timed_calls", "total_duration_ms")
+
+# Needs `change`, a row of `changes()`, and binds `tool`.
+APPLY_CHANGE = f"""MERGE (tool:Tool {{name: change.name}}) ON CREATE SET tool.created_at = datetime()
+    {lock("tool")}
+    SET {", ".join(f"tool.{name} = coalesce(tool.{name}, 0) + change.sums[{at}]" for at, name in enumerate(_SUMS))},
+        tool.counted_calls = coalesce(tool.counted_calls, 0) + change.sums[0],
+        tool.last_used_at = CASE WHEN change.last IS NULL OR tool.last_used_at > {time_from("change.last")}
+            THEN tool.last_used_at ELSE {time_from("change.last")} END"""
+
+_FROM_CALLS = """OPTIONAL MATCH (tool)<-[:INSTANCE_OF]-(c)
+    RETURN [count(c), count(CASE WHEN c.status = 'success' THEN 1 END),
+        count(CASE WHEN c.status IN ['failure', 'error', 'timeout'] THEN 1 END),
+        count(c.duration_ms), sum(c.duration_ms)] AS sums, max(c.timestamp) AS last"""
+
+_COUNTS = f"""MATCH (tool:Tool)
+    WITH tool, coalesce(tool.counted_calls = tool.total_calls = COUNT {{ (tool)<-[:INSTANCE_OF]-() }}, false) AS ours
+    CALL (tool, ours) {{
+        WITH tool WHERE ours RETURN [{", ".join(f"tool.{name}" for name in _SUMS)}] AS sums, tool.last_used_at AS last
+        UNION ALL
+        WITH tool WHERE NOT ours CALL (tool) {{ {_FROM_CALLS} }} RETURN sums, last
+    }}
+    RETURN tool.name, sums, {micros_of("last")}, tool.description"""
+
+_RECOUNT = f"""MATCH (tool:Tool) WITH tool ORDER BY tool.name {lock("tool")}
+    WITH tool CALL (tool) {{ {_FROM_CALLS} }}
+    SET {", ".join(f"tool.{name} = sums[{at}]" for at, name in enumerate(_SUMS))},
+        tool.counted_calls = sums[0], tool.last_used_at = last"""
+
+
+def changes(added: Iterable[ToolCall], removed: Iterable[ToolCall] = ()) -> list[dict[str, Any]]:
+    """By name, so that concurrent writers lock the tools in one order."""
+    tools: dict[str, dict[str, Any]] = {}
+    for sign, calls in ((1, added), (-1, removed)):
+        for call in calls:
+            tool = tools.setdefault(call.tool_name, {"name": call.tool_name, "sums": [0] * len(_SUMS), "last": None})
+            succeeded, failed = call.status == ToolCallStatus.SUCCESS, call.status in FAILED_STATUSES
+            counts = (1, succeeded, failed, call.duration_ms is not None, call.duration_ms or 0)
+            tool["sums"] = [total + sign * count for total, count in zip(tool["sums"], counts, strict=True)]
+            if sign > 0 and (tool["last"] is None or tool["last"] < to_micros(call.created_at)):
+                tool["last"] = to_micros(call.created_at)
+    return [tools[name] for name in sorted(tools)]
+
+
+async def apply(run: Run, added: Iterable[ToolCall], removed: Iterable[ToolCall]) -> None:
+    if rows := changes(added, removed):
+        await run(f"UNWIND $changes AS change {APPLY_CHANGE}", changes=rows)
+
+
+async def forget_last_use(run: Run, removed: Iterable[ToolCall]) -> None:
+    """Looks through a tool's calls only if its latest was among those removed."""
+    if rows := changes(removed):
+        await run(
+            f"""UNWIND $changes AS change MATCH (tool:Tool {{name: change.name}})
+            WHERE {micros_of("tool.last_used_at")} <= change.last
+            CALL (tool) {{ OPTIONAL MATCH (tool)<-[:INSTANCE_OF]-(c) RETURN max(c.timestamp) AS last }}
+            SET tool.last_used_at = last""",
+            changes=rows,
+        )
+
+
+async def counts(server: Server, recount: bool) -> list[ToolCounts]:
+    if recount:
+        await server.run(_RECOUNT)
+    return [
+        ToolCounts._make((name, *sums, None if last is None else from_micros(last), description))
+        for name, sums, last, description in await server.run(_COUNTS)
+    ]

@@ -1,0 +1,257 @@
+"""Writes to the graph. Each is one transaction, and a repeat after a lost reply changes nothing."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from reasoning_memory import EntityRef, ReasoningStep, ReasoningTrace, ToolCall
+from reasoning_memory._models import calls_of, texts_of
+from reasoning_memory._rows import Row, call_row, read_call, read_trace, step_row, trace_row
+
+from . import _tools as tools
+from ._graph import CALL, KINDS, STEP, TRACE, lock, micros_of, step_from, time_from
+from ._server import IdTakenError, Run, Server
+
+if TYPE_CHECKING:
+    from reasoning_memory._embedders import Vector
+
+# Each of these pieces writes the node named in it from `trace`, `step` or `call`, a map made below.
+_SET_TRACE = f"""SET t += trace.properties,
+        t.started_at = {time_from("trace.started_at")}, t.completed_at = {time_from("trace.completed_at")}
+    FOREACH (user IN trace.users | MERGE (u:User {{identifier: user}})
+        ON CREATE SET u.id = user, u.created_at = datetime() MERGE (u)-[:HAS_TRACE]->(t))"""
+_CREATE_STEP = f"""CREATE (t)-[:HAS_STEP {{order: number}}]->(s:ReasoningStep)
+    SET s = step.properties, s.step_number = number, s.timestamp = {time_from("step.created_at")}"""
+_CREATE_CALL = f"""CREATE (s)-[:USES_TOOL]->(c:ToolCall)-[:INSTANCE_OF]->(tool)
+    SET c = call.properties, c.position = position, c.timestamp = {time_from("call.created_at")}"""
+_MARK_STEP = "s.embedding_mark = CASE WHEN s.embedding_skipped THEN null ELSE coalesce($mark, s.embedding_mark) END"
+
+# Edges for Cypher users and for the peer. We read ids and entities back from properties.
+_LINKS = {
+    "trace_messages": """UNWIND $trace_messages AS link
+        MATCH (t:ReasoningTrace {id: link[0]}) MATCH (m:Message {id: link[1]}) MERGE (t)-[:INITIATED_BY]->(m)""",
+    "call_messages": """UNWIND $call_messages AS link
+        MATCH (c:ToolCall {id: link[0]}) MATCH (m:Message {id: link[1]}) MERGE (c)-[:TRIGGERED_BY]->(m)""",
+    "entities": """UNWIND $entities AS ref MATCH (s:ReasoningStep {id: ref.step})
+        CALL (ref) {
+            MATCH (e:Entity {id: ref.id}) RETURN e
+            UNION WITH ref WHERE ref.id IS NULL AND ref.name IS NOT NULL AND ref.type IS NOT NULL
+            MERGE (e:Entity {name: ref.name, type: ref.type})
+            ON CREATE SET e.id = randomUUID(), e.created_at = datetime() RETURN e
+            UNION WITH ref WHERE ref.id IS NULL AND ref.name IS NOT NULL AND ref.type IS NULL
+            MERGE (e:Entity {name: ref.name}) ON CREATE SET e.id = randomUUID(), e.created_at = datetime() RETURN e
+        }
+        MERGE (s)-[r:TOUCHED]->(e) ON CREATE SET r.recorded_at = datetime(), r.mirrored = true""",
+}
+
+_REMOVE_STEPS = f"""UNWIND $ids AS id MATCH (t:ReasoningTrace {{id: id}}) {lock("t")}
+    WITH t MATCH (t)-[:HAS_STEP]->(s) {lock("s")}
+    WITH s CALL (s) {{
+        MATCH (s)-[:USES_TOOL]->(c) {lock("c")}
+        WITH c, c {{.tool_name, .status, .duration_ms, created_at: {micros_of("c.timestamp")}}} AS counted
+        DETACH DELETE c RETURN collect(counted) AS calls
+    }}
+    DETACH DELETE s WITH calls UNWIND calls AS call RETURN call"""
+
+
+def _marking(mark: str | None) -> Row:
+    return {"embedding_mark": mark, "embedding_skipped": True if mark is None else None}
+
+
+def _trace(trace: ReasoningTrace, marking: Row) -> Row:
+    properties = trace_row(trace) | marking
+    properties["metrics_json"] = properties.pop("metrics")
+    times = {name: properties.pop(name) for name in ("started_at", "completed_at")}
+    return {"properties": properties, "users": [trace.user_identifier] if trace.user_identifier else [], **times}
+
+
+def _child(row: Row, parent: str) -> Row:
+    properties = {name: value for name, value in row.items() if value is not None and name != parent}
+    return {"created_at": properties.pop("created_at"), "properties": properties}
+
+
+def _touches(step_id: object, entities: Iterable[EntityRef]) -> list[Row]:
+    return [{"step": str(step_id), **vars(entity)} for entity in entities]
+
+
+def _links(traces: Sequence[ReasoningTrace], calls: Sequence[ToolCall]) -> dict[str, list[Any]]:
+    """Parameters for those of `_LINKS` that have something to do."""
+    triggered = [trace for trace in traces if trace.triggered_by_message_id]
+    links: dict[str, list[Any]] = {
+        "trace_messages": [[str(trace.id), str(trace.triggered_by_message_id)] for trace in triggered],
+        "call_messages": [[str(call.id), str(call.message_id)] for call in calls if call.message_id],
+        "entities": [touch for call in calls for touch in _touches(call.step_id, call.touched_entities)],
+    }
+    for trace in traces:
+        if trace.steps:
+            links["entities"] += _touches(trace.steps[-1].id, trace.related_entities)
+    return {name: rows for name, rows in links.items() if rows}
+
+
+def _linking(links: Mapping[str, Any]) -> str:
+    return "".join(f" WITH 1 AS written CALL () {{ {_LINKS[name]} }}" for name in links)
+
+
+async def add_trace(server: Server, trace: ReasoningTrace, mark: str | None) -> None:
+    links = _links([trace], [])
+    cypher = f"WITH $trace AS trace CREATE (t:ReasoningTrace) {_SET_TRACE} {_linking(links)}"
+    with suppress(IdTakenError):  # The id is new, so an earlier attempt wrote it.
+        await server.run(cypher, trace=_trace(trace, _marking(mark)), **links)
+
+
+async def add_step(server: Server, step: ReasoningStep, mark: str | None) -> ReasoningStep | None:
+    try:
+        # The peer keeps no counter, so the number comes from the steps that are there.
+        rows = await server.run(
+            f"""MATCH (t:ReasoningTrace {{id: $trace_id}}) {lock("t")}
+            WITH t, $step AS step, COUNT {{ (t)-[:HAS_STEP]->() }} + 1 AS number {_CREATE_STEP} RETURN number""",
+            trace_id=str(step.trace_id),
+            step=_child(step_row(step) | _marking(mark), "trace_id"),
+        )
+    except IdTakenError:
+        rows = await server.run("MATCH (s:ReasoningStep {id: $id}) RETURN s.step_number", id=str(step.id))
+    if not rows:
+        return None
+    step.step_number = rows[0][0]
+    return step
+
+
+async def add_call(server: Server, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
+    links = _links([], [call])
+    observe = "" if observation is None else f"SET s.observation = $observation, {_MARK_STEP}"
+    try:
+        rows = await server.run(
+            f"""MATCH (s:ReasoningStep {{id: $step_id}}) {lock("s")} {observe}
+            WITH s, $call AS call, $change AS change, COUNT {{ (s)-[:USES_TOOL]->() }} AS position
+            {tools.APPLY_CHANGE} {_CREATE_CALL} {_linking(links)} RETURN 1""",
+            step_id=str(call.step_id),
+            call=_child(call_row(call), "step_id"),
+            change=tools.changes([call])[0],
+            observation=observation,
+            mark=mark,
+            **links,
+        )
+    except IdTakenError:
+        rows = await server.run("MATCH (c:ToolCall {id: $id}) RETURN 1", id=str(call.id))
+    return call if rows else None
+
+
+async def update_trace(
+    run: Run, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
+) -> ReasoningTrace | None:
+    match = "MATCH (t:ReasoningTrace {id: $id})"
+    if not (rows := await run(f"{match} {lock('t')} RETURN {TRACE}", id=str(trace_id))):
+        return None
+    before = read_trace(rows[0][0])
+    trace = change(before)
+    row = _trace(trace, {})
+    # Times that stand are not written again: the peer's are finer than ours.
+    cypher = f"{match} SET t += $properties, t.completed_at = coalesce(t.completed_at, {time_from('$completed_at')})"
+    links = {}
+    if trace.triggered_by_message_id != before.triggered_by_message_id:
+        cypher += " WITH t CALL (t) { MATCH (t)-[old:INITIATED_BY]->() DELETE old }"
+        links = _links([trace], [])
+    if step_mark:
+        cypher += """ WITH t CALL (t) {
+            MATCH (t)-[:HAS_STEP]->(s) WHERE s.embedding IS NULL AND s.embedding_mark IS NULL
+            SET s.embedding_mark = $mark REMOVE s.embedding_skipped }"""
+    if trace.related_entities != before.related_entities:
+        last_step = f"{match}-[:HAS_STEP]->(s) RETURN s.id ORDER BY s.step_number DESC LIMIT 1"
+        for (step_id,) in await run(last_step, id=str(trace_id)):
+            links["entities"] = _touches(step_id, trace.related_entities)
+    await run(cypher + _linking(links), id=str(trace_id), mark=step_mark, **row, **links)
+    return trace
+
+
+async def update_step(
+    run: Run, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
+) -> ReasoningStep | None:
+    match = "MATCH (t)-[:HAS_STEP]->(s:ReasoningStep {id: $id})"
+    if not (rows := await run(f"{match} {lock('s')} RETURN {STEP}", id=str(step_id))):
+        return None
+    before = step_from(rows[0][0])
+    step = change(before)
+    row = step_row(step)
+    await run(
+        f"{match} SET s += $properties, {_MARK_STEP}",
+        id=str(step_id),
+        properties={name: row[name] for name in ("thought", "action", "observation", "metadata")},
+        mark=mark if texts_of(step) != texts_of(before) else None,
+    )
+    return step
+
+
+async def update_call(run: Run, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
+    match = "MATCH (s)-[:USES_TOOL]->(c:ToolCall {id: $id})"
+    if not (rows := await run(f"{match} {lock('c')} RETURN {CALL}", id=str(call_id))):
+        return None
+    before = read_call(rows[0][0])
+    call = change(before)
+    row = call_row(call)
+    await run(
+        f"{match} SET c += $properties WITH $change AS change {tools.APPLY_CHANGE}",
+        id=str(call_id),
+        properties={name: row[name] for name in ("result", "status", "duration_ms", "error")},
+        change=tools.changes([call], [before])[0],
+    )
+    return call
+
+
+async def put_traces(
+    run: Run, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, "Vector | None"]
+) -> None:
+    def marking(id: UUID) -> Row:
+        if vectors.get(id) is not None:
+            return {"embedding_mark": None, "embedding_skipped": None}
+        return _marking(None if id in vectors else mark)
+
+    # A replaced trace keeps its node, and so the edges that other software drew to it.
+    replaced = await run(
+        f"""UNWIND $traces AS trace MERGE (t:ReasoningTrace {{id: trace.properties.id}}) {lock("t")}
+        WITH t, trace CALL (t) {{
+            UNWIND [(t)-[r:INITIATED_BY]->() | r] + [(:User)-[r:HAS_TRACE]->(t) | r] AS old DELETE old }}
+        REMOVE t.task_embedding {_SET_TRACE}
+        WITH t WHERE EXISTS {{ (t)-[:HAS_STEP]->() }} RETURN t.id""",
+        traces=[_trace(trace, marking(trace.id)) for trace in traces],
+    )
+    removed = await _remove_steps(run, [id for (id,) in replaced])
+    calls = [call for trace in traces for call in calls_of(trace)]
+    await tools.apply(run, calls, removed)
+
+    def nested(step: ReasoningStep) -> Row:
+        step_calls = [_child(call_row(call), "step_id") for call in step.tool_calls]
+        return {**_child(step_row(step) | marking(step.id), "trace_id"), "calls": step_calls}
+
+    await run(
+        f"""UNWIND $traces AS trace MATCH (t:ReasoningTrace {{id: trace[0]}})
+        UNWIND trace[1] AS step WITH t, step, step.properties.step_number AS number {_CREATE_STEP}
+        WITH s, step UNWIND range(0, size(step.calls) - 1) AS position WITH s, position, step.calls[position] AS call
+        MATCH (tool:Tool {{name: call.properties.tool_name}}) {_CREATE_CALL}""",
+        traces=[[str(trace.id), list(map(nested, trace.steps))] for trace in traces if trace.steps],
+    )
+    await tools.forget_last_use(run, removed)
+    for name, rows in _links(traces, calls).items():
+        await run(_LINKS[name], **{name: rows})
+    ids = ([trace.id for trace in traces], [step.id for trace in traces for step in trace.steps])
+    for kind, kind_ids in zip(KINDS, ids, strict=True):
+        if rows := [[str(id), vector.tolist()] for id in kind_ids if (vector := vectors.get(id)) is not None]:
+            await run(
+                f"""UNWIND $rows AS row MATCH (n:{kind.label} {{id: row[0]}})
+                CALL db.create.setNodeVectorProperty(n, '{kind.vector}', row[1])""",
+                rows=rows,
+            )
+
+
+async def delete_traces(run: Run, trace_ids: Sequence[UUID]) -> int:
+    ids = sorted(map(str, set(trace_ids)))
+    removed = await _remove_steps(run, ids)
+    rows = await run("UNWIND $ids AS id MATCH (t:ReasoningTrace {id: id}) DETACH DELETE t RETURN count(*)", ids=ids)
+    await tools.apply(run, [], removed)
+    await tools.forget_last_use(run, removed)
+    return int(rows[0][0])
+
+
+async def _remove_steps(run: Run, trace_ids: list[str]) -> list[ToolCall]:
+    """Gives what the statistics knew of the calls that went with them."""
+    return [read_call(call) for (call,) in await run(_REMOVE_STEPS, ids=trace_ids)] if trace_ids else []

@@ -1,0 +1,5 @@
+"""The hosted NAMS service, over its flat HTTP routes."""
+
+from ._backend import open_backend
+
+__all__ = ["open_backend"]

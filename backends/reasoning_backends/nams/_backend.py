@@ -1,0 +1,210 @@
+"""The store over NAMS: the service holds what it can, and the ledger holds the rest."""
+
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from functools import partial
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from reasoning_memory import (
+    Capability,
+    InvalidInputError,
+    NotSupportedError,
+    ReasoningStep,
+    ReasoningTrace,
+    ToolCall,
+    ToolCallStatus,
+)
+from reasoning_memory._rows import same_trace
+from reasoning_memory._sqlite_file import MEMORY, SqliteFile
+from reasoning_memory.backend import Backend, TraceQuery
+
+from . import _ledger as ledger
+from . import _wire as wire
+from ._http import Address, Http
+from ._reader import Reader
+from ._sender import Sender
+from ._sessions import Sessions
+
+if TYPE_CHECKING:
+    from reasoning_memory._embedders import Vector
+
+
+async def open_backend(
+    url: str, *, api_key: str | None = None, timeout: float = 30, retries: int = 7, backoff: float = 0.05
+) -> Backend:
+    """`timeout` is seconds for each request. The pause between retries doubles from `backoff` to 20 times that."""
+    address = Address.parse(url)
+    http = Http(address, api_key, timeout, retries, backoff)
+    try:
+        await http.get("/conversations", limit=1)
+        book = await SqliteFile(os.path.expanduser(address.ledger or MEMORY), ledger.FORMAT, timeout=60).open()
+    except BaseException:
+        await http.close()
+        raise
+    return NamsBackend(address, http, book)
+
+
+class NamsBackend(Backend):
+    name = "nams"
+
+    def __init__(self, address: Address, http: Http, book: SqliteFile) -> None:
+        self.location = f"{address.base_url.replace('//localhost', '//127.0.0.1')} {address.workspace or ''}".strip()
+        durable = [] if book.path == MEMORY else [Capability.DURABLE_TRACES]
+        self.capabilities = frozenset([Capability.UPDATE, *durable])
+        self._http = http
+        self._book = book
+        sessions = Sessions(http)
+        self._sender = Sender(http, sessions, book)
+        self._reader = Reader(self._sender.read_between_writes, sessions, book)
+        self._held_calls: dict[UUID, ToolCall] = {}
+
+    def unsupported(self, method: str) -> NotSupportedError:
+        if method == "delete_trace":
+            return NotSupportedError(self.name, method, "The service deletes only whole conversations: do that there.")
+        return NotSupportedError(
+            self.name,
+            method,
+            "Read one session with get_session_traces, or copy the data to SQLite or Neo4j "
+            "with `reasoning-memory migrate` and use that store.",
+        )
+
+    def lost_fields(self, trace: ReasoningTrace) -> set[str]:
+        return set() if Capability.DURABLE_TRACES in self.capabilities else wire.lost_fields(trace)
+
+    async def add_trace(self, trace: ReasoningTrace, mark: str | None) -> None:
+        await self._book.write(lambda db: ledger.save_trace(db, trace))
+
+    async def add_step(self, step: ReasoningStep, mark: str | None) -> ReasoningStep | None:
+        if (conversation := await self._sender.conversation_of(step.trace_id)) is None:
+            return None
+        async with self._sender.turn(conversation):
+            remote_id = await self._sender.send_step(conversation, step)
+            step.id = wire.as_uuid(remote_id)
+            return await self._book.write(lambda db: ledger.add_step(db, step, remote_id))
+
+    async def add_call(self, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
+        # The service would accept a call for an unknown step, and leave it unlinked.
+        if (place := await self._book.read(lambda db: ledger.place_of_step(db, call.step_id))) is None:
+            return None
+        async with self._sender.turn(place[0]):
+            remote_id = None
+            if call.status == ToolCallStatus.PENDING:  # The service could never end it.
+                self._held_calls[call.id] = call.model_copy(deep=True)
+            else:
+                remote_id = await self._sender.send_call(*place, call)
+                call.id = wire.as_uuid(remote_id)
+
+            def save(db: Connection) -> None:
+                ledger.add_call(db, call, remote_id)
+                if observation is not None and (step := ledger.step(db, call.step_id)):
+                    ledger.save_step(db, step.model_copy(update={"observation": observation}))
+
+            await self._book.write(save)
+        return call
+
+    async def update_trace(
+        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
+    ) -> ReasoningTrace | None:
+        def update(db: Connection) -> ReasoningTrace | None:
+            if trace := ledger.trace(db, trace_id, with_steps=False):
+                ledger.save_trace(db, trace := change(trace))
+            return trace
+
+        return await self._book.write(update)
+
+    async def update_step(
+        self, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
+    ) -> ReasoningStep | None:
+        def update(db: Connection) -> ReasoningStep | None:
+            if step := ledger.step(db, step_id):
+                ledger.save_step(db, step := change(step))
+            return step
+
+        return await self._book.write(update)
+
+    async def update_call(self, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
+        async with self._sender.turn("call", call_id):
+            if (before := await self._book.read(lambda db: ledger.call(db, call_id))) is None:
+                return None
+            call = change(before)
+            await self._send_held(call)
+            return call
+
+    async def _send_held(self, call: ToolCall) -> None:
+        """A call that already went out as pending changes in the ledger alone."""
+        place = await self._book.read(lambda db: ledger.place_of_step(db, call.step_id))
+        async with self._sender.turn(place and place[0]):
+            sent = await self._book.read(lambda db: ledger.remote_ids(db, [call.id]))
+            remote_id = await self._sender.send_call(*place, call) if place and not sent else None
+            self._held_calls.pop(call.id, None)
+
+            def save(db: Connection) -> None:
+                ledger.save_call(db, call)
+                if remote_id:
+                    ledger.set_remote_id(db, "calls", call.id, remote_id)
+
+            await self._book.write(save)
+
+    async def put_traces(
+        self, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, "Vector | None"]
+    ) -> None:
+        async with self._sender.turn("bulk"):
+            begun = await self._book.read(partial(_begun, traces=traces))
+            whole = await self.held_ids(list(begun))
+            readings: dict[str, wire.Conversation] = {}
+            for trace in traces:
+                if trace.id in whole:
+                    continue
+                if trace.id in begun:
+                    await self._sender.adopt(trace, readings)
+                else:
+                    await self._book.write(partial(ledger.add_unsent_trace, trace=trace))
+                await self._sender.send_trace(trace)
+
+    async def adopt_traces(self, traces: Sequence[ReasoningTrace]) -> None:
+        if Capability.DURABLE_TRACES in self.capabilities:
+            return
+        begun = await self._book.read(partial(_begun, traces=traces))
+        readings: dict[str, wire.Conversation] = {}
+        for trace in traces:
+            if trace.id not in begun:
+                await self._book.write(partial(ledger.add_unsent_trace, trace=trace))
+                if await self._sender.adopt(trace, readings):
+                    await self._book.write(partial(ledger.mark_sent, trace_id=trace.id))
+
+    async def held_ids(self, ids: Sequence[UUID]) -> set[UUID]:
+        return await self._book.read(lambda db: ledger.sent_whole(db, ids))
+
+    async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
+        return await self._reader.traces(ids, with_steps)
+
+    def scan_traces(self, session_id: str | None) -> AsyncGenerator[ReasoningTrace, None]:
+        return self._reader.scan(session_id)
+
+    async def find_traces(self, query: TraceQuery, with_steps: bool) -> list[ReasoningTrace]:
+        assert query.session_id is not None
+        return (await self._reader.session(query.session_id, query.user_identifier))[::-1][: query.limit]
+
+    async def close(self) -> None:
+        try:
+            for call in list(self._held_calls.values()):
+                await self._send_held(call)
+        finally:
+            await self._http.close()
+            await self._book.close()
+
+
+def _begun(db: Connection, traces: Sequence[ReasoningTrace]) -> set[UUID]:
+    """Those that the ledger already has. Refuses one that has changed."""
+    begun = set()
+    for trace in traces:
+        if held := ledger.trace(db, trace.id, with_steps=True):
+            if not same_trace(held, trace):
+                raise InvalidInputError(
+                    f"Trace {trace.id} has changed since it was stored, and NAMS cannot replace one. "
+                    "Store it under new ids, or in SQLite or Neo4j."
+                )
+            begun.add(trace.id)
+    return begun
