@@ -79,6 +79,12 @@ def moment(value: Any, what: str) -> datetime | None:
         raise InvalidInputError(f"{what} must be a time such as 2026-01-31T09:00:00Z, not {value!r}.") from None
 
 
+def end_of(text: str | None, what: str) -> datetime | None:
+    """As an upper bound that a person typed, a bare date takes in its whole day."""
+    found = moment(text, what)
+    return datetime.combine(found, time.max, found.tzinfo) if found and len(text or "") <= len("2026-01-31") else found
+
+
 def known_id(value: Any) -> UUID | None:
     """None for text that is no UUID: no store holds such an id."""
     if isinstance(value, UUID):

@@ -120,8 +120,14 @@ def connect_sync(
 StoreOrUrl = ReasoningStore | SyncReasoningStore | Url
 
 
-def opened(store: StoreOrUrl | None) -> Store | None:
+def opened(store: object) -> Store | None:
     """The store behind either face; None for a URL."""
     if isinstance(store, SyncReasoningStore):
         return store._store
     return store if isinstance(store, Store) else None
+
+
+def require_opened(store: object) -> Store:
+    if (found := opened(store)) is None:
+        raise InvalidInputError(f"Expected a store from connect or connect_sync, not {type(store).__name__}.")
+    return found

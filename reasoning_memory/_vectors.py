@@ -124,7 +124,7 @@ class VectorQueue:
             if progress:
                 progress(done, total)
             backlog = await self._embed_batch(embedder, prefix)
-            done += len(backlog.rows)
+            done = max(done, total - backlog.total) + len(backlog.rows)  # The background task does some too.
         if backlog.total > len(backlog.rows) and not prefix:
             await self._drain(embedder, self._owner, None)
         if progress and total:

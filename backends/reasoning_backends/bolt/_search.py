@@ -55,7 +55,8 @@ class Searcher:
             RETURN [similarity, {columns}] AS hit"""
         candidates = max(_MIN_CANDIDATES, _CANDIDATES_PER_RESULT * query.limit)
         if candidates < 10 * _SCAN_UP_TO and await self._is_large(kind):
-            from_index = f"""CALL db.index.vector.queryNodes('{kind.index_name}', $candidates, $vector) YIELD node, score
+            from_index = f"""CALL db.index.vector.queryNodes('{kind.index_name}', $candidates, $vector)
+                YIELD node, score
                 WITH collect(node) AS nodes, min(score) AS lowest
                 CALL (nodes) {{ CALL (nodes) {{ UNWIND nodes AS {node} {ranked} }} RETURN collect(hit) AS hits }}
                 RETURN hits, lowest"""

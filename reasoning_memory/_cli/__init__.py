@@ -1,0 +1,1 @@
+"""The `reasoning-memory` command, and what `reasoning-agent` shares with it."""

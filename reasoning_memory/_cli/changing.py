@@ -1,0 +1,100 @@
+"""Commands that change what a store holds."""
+
+import sys
+from dataclasses import replace
+from datetime import timedelta
+from typing import Annotated
+from uuid import UUID
+
+import typer
+
+from .. import _checks as check
+from .._errors import InvalidInputError
+from .._listing import by_prefix
+from .._models import Capability
+from ..backend import Backend, TraceQuery
+from . import common as cli
+from .output import VERDICTS, print_json, progress
+
+_BATCH = 500
+
+
+async def grade(
+    id: cli.TraceId,
+    success: Annotated[bool | None, typer.Option("--success/--failed", help="The verdict.")] = None,
+    outcome: Annotated[str | None, typer.Option(help="A new outcome text.")] = None,
+    as_json: cli.JsonOption = False,
+    store: cli.StoreOption = None,
+    embedder: cli.EmbedderOption = "local",
+) -> None:
+    """Mark a trace as a success or a failure."""
+    if success is None and outcome is None:
+        raise InvalidInputError("Give --success, --failed or --outcome.")
+    async with cli.reading(store, embedder) as opened:
+        trace = await opened.complete_trace((await by_prefix(opened.backend, id)).id, success=success, outcome=outcome)
+    if as_json:
+        return print_json(trace)
+    print(f"{trace.id}: {VERDICTS[trace.success]}")
+
+
+async def delete(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Trace ids or unique prefixes.")] = None,
+    session: cli.SessionOption = None,
+    user: cli.UserOption = None,
+    before: Annotated[str | None, typer.Option(metavar="DATE", help="Only traces started before this (UTC).")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    as_json: cli.JsonOption = False,
+    store: cli.StoreOption = None,
+    embedder: cli.EmbedderOption = "local",
+) -> None:
+    """Delete traces by id, or all that match --session, --user and --before."""
+    cutoff = check.moment(before, "--before")
+    # Not the filter that list takes: an unset shell variable must not select everyone who has no user.
+    query = TraceQuery(
+        session_id=check.optional_name(session, "--session"),
+        user_identifier=check.optional_name(user, "--user"),
+        until=cutoff and cutoff - timedelta(microseconds=1),
+    )
+    if bool(ids) == (query != TraceQuery()):
+        raise InvalidInputError("Give either trace ids, or any of --session, --user and --before.")
+    async with cli.reading(store, embedder) as opened:
+        backend = opened.require(Capability.DELETE, "delete_trace")
+        doomed = list({(await by_prefix(backend, id)).id for id in ids}) if ids else await _matching(backend, query)
+        if doomed and not yes:
+            _confirm(f"Delete {len(doomed):,} traces with their steps and calls?")
+        deleted = 0
+        with progress("Deleting") as advance:
+            for start in range(0, len(doomed), _BATCH):
+                deleted += await backend.delete_traces(doomed[start : start + _BATCH])
+                advance(deleted, len(doomed))
+        if deleted:
+            await backend.compact()
+    if as_json:
+        return print_json({"deleted": deleted})
+    print(f"Deleted {deleted:,} traces.")
+
+
+def _confirm(question: str) -> None:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InvalidInputError("Nothing was deleted. Answer y, or pass --yes.")
+
+
+async def _matching(backend: Backend, query: TraceQuery) -> list[UUID]:
+    ids: list[UUID] = []
+    while page := await backend.find_traces(replace(query, offset=len(ids), limit=5000), with_steps=False):
+        ids += [trace.id for trace in page]
+    return list(dict.fromkeys(ids))
+
+
+async def reindex(
+    as_json: cli.JsonOption = False, store: cli.StoreOption = None, embedder: cli.EmbedderOption = "local"
+) -> None:
+    """Make every vector again with --embedder."""
+    async with cli.reading(store, embedder) as opened:
+        opened.require(Capability.SEARCH, "reindex")
+        with progress("Embedding") as advance:
+            rows = await opened.vectors.reindex(advance)
+    if as_json:
+        return print_json({"reindexed": rows})
+    print(f"Reindexed {rows:,} traces and steps.")

@@ -1,0 +1,106 @@
+"""Options, opening the store, and turning errors into one line."""
+
+import asyncio
+import functools
+import logging
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, ParamSpec
+
+import typer
+
+from .. import _checks as check
+from .._connect import IN_MEMORY, missing_file, open_store
+from .._errors import ReasoningMemoryError
+from .._store import Store
+from .._terminal import inert
+from ..backend import TraceQuery
+
+P = ParamSpec("P")
+
+StoreOption = Annotated[
+    str | None, typer.Option("--store", metavar="URL", help="Default: REASONING_MEMORY_URL, else reasoning.db.")
+]
+EmbedderOption = Annotated[str, typer.Option("--embedder", metavar="SPEC", help="local, openai:MODEL or none.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+LimitOption = Annotated[int, typer.Option("--limit", min=0, help="At most this many.")]
+SessionOption = Annotated[str | None, typer.Option("--session", help="Only this session.")]
+UserOption = Annotated[str | None, typer.Option("--user", help="Only this user.")]
+SinceOption = Annotated[str | None, typer.Option("--since", metavar="DATE", help="Started at or after this (UTC).")]
+UntilOption = Annotated[str | None, typer.Option("--until", metavar="DATE", help="Started at or before this (UTC).")]
+ContainsOption = Annotated[str | None, typer.Option("--contains", help="Literal text, anywhere in the trace.")]
+OutcomeOption = Annotated[bool | None, typer.Option("--success/--failed", help="Only this outcome.")]
+RedactOption = Annotated[bool, typer.Option("--redact", help="Mask common key and token shapes before storing.")]
+TraceId = Annotated[str, typer.Argument(metavar="ID", help="A trace id, or a prefix that only it has.")]
+
+
+def new_app(help: str) -> typer.Typer:
+    return typer.Typer(help=help, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def blocking(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    @functools.wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        asyncio.run(command(*args, **kwargs))
+
+    return run
+
+
+def embedder_spec(option: str) -> str | None:
+    return None if option.lower() == "none" else option
+
+
+@asynccontextmanager
+async def reading(url: str | None, embedder: str) -> AsyncIterator[Store]:
+    """A command that only looks creates no file, and says when there was none to look in."""
+    if path := missing_file(url):
+        note(f"{path} does not exist yet, so nothing is recorded there.")
+    async with await open_store(IN_MEMORY if path else url, embedder_spec(embedder)) as store:
+        yield store
+
+
+def filters(
+    session: str | None, user: str | None, success: bool | None, since: str | None, until: str | None
+) -> TraceQuery:
+    return TraceQuery(
+        session_id=check.optional_name(session, "--session"),
+        user_identifier=check.user_filter(user),
+        success=success,
+        since=check.moment(since, "--since"),
+        until=check.end_of(until, "--until"),
+    )
+
+
+def note(text: str) -> None:
+    print(" ".join(inert(text).splitlines()), file=sys.stderr)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"warning: {record.getMessage()}")
+
+
+def run_app(app: typer.Typer) -> None:
+    for name in ("reasoning_memory", "reasoning_agent"):
+        logging.getLogger(name).addHandler(_Notes())
+    for name in ("neo4j", "huggingface_hub"):  # What they log, our own error says again.
+        logging.getLogger(name).addHandler(logging.NullHandler())
+    try:
+        status = app(standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except (ReasoningMemoryError, OSError) as error:
+        note(f"error: {error}")
+        status = 1
+    except typer.Abort:
+        note("error: Stopped.")
+        status = 1
+    except typer.TyperException as error:
+        if message := error.format_message():
+            note(f"error: {message}")
+        status = 2
+    sys.exit(status)

@@ -1,0 +1,125 @@
+"""Tables, progress bars and JSON. rich is loaded only for a terminal."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import BaseModel
+
+from .._models import ReasoningTrace, ToolStats
+from .._terminal import inert
+from .._turns import messages_under, own_action, own_observation
+from .._values import as_text, clip, one_line, to_json
+from .common import note
+
+VERDICTS = {True: "success", False: "failed", None: "unknown"}
+_COLOURS = {"success": "green", "failed": "red"}
+
+
+def print_json(data: Any) -> None:
+    def plain(value: object) -> Any:
+        return value.model_dump(mode="json") if isinstance(value, BaseModel) else str(value)
+
+    print(json.dumps(data, indent=2, default=plain))
+
+
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[object]], wide: str = "") -> None:
+    """The `wide` column takes the room that the others leave."""
+    cells = [[inert(one_line(str(cell), 200)) for cell in row] for row in rows]
+    if not sys.stdout.isatty():
+        widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
+        for row in (headers, *cells):
+            print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [
+        Column(name, no_wrap=True, ratio=1 if name == wide else None, max_width=None if name == wide else 40)
+        for name in headers
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, expand=bool(wide), pad_edge=False, show_edge=False)
+    for row in cells:
+        table.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
+    Console().print(table)
+
+
+def print_stats(stats: Sequence[ToolStats]) -> None:
+    rows = [
+        (
+            tool.name,
+            tool.total_calls,
+            tool.failed_calls,
+            f"{tool.success_rate:.0%}",
+            "-" if tool.avg_duration_ms is None else f"{tool.avg_duration_ms:.0f} ms",
+            f"{tool.last_used_at:%Y-%m-%d %H:%M}" if tool.last_used_at else "-",
+        )
+        for tool in stats
+    ]
+    print_table(("tool", "calls", "failed", "success", "mean time", "last used"), rows)
+
+
+def print_trace(trace: ReasoningTrace, full: bool) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+
+    def line(label: str, value: object, style: str = "") -> None:
+        if value is not None and value != "":
+            text = inert(as_text(value) if full else clip(as_text(value), 600)).replace("\n", "\n" + " " * 10)
+            console.print(Text.assemble((f"{label:<10}", "dim"), (text, style)))
+
+    verdict = VERDICTS[trace.success]
+    line("trace", trace.id)
+    line("session", trace.session_id)
+    line("user", trace.user_identifier)
+    line("started", f"{trace.started_at:%Y-%m-%d %H:%M:%S} UTC")
+    line("task", trace.task, "bold")
+    for step in trace.steps:
+        console.print(Text(f"\nStep {step.step_number}", "bold"))
+        content = step.metadata.get("content")
+        line("  user", step.metadata.get("user_message"), "cyan")
+        line("  thought", step.thought, "green")
+        line("  said", content)
+        line("  action", own_action(step))
+        for call in step.tool_calls:
+            took = "" if call.duration_ms is None else f", {call.duration_ms} ms"
+            line("  call", f"{call.tool_name} [{call.status}{took}] {to_json(call.arguments)}", "dark_orange")
+            line("  result", call.result)
+            line("  error", None if call.error == call.result else call.error, "red")
+        line("  saw", own_observation(step))
+    console.print()
+    for message in messages_under(trace.metadata, "closing_messages"):
+        line(inert(clip(str(message["role"]), 9)), message.get("content"), "cyan")
+    line("verdict", verdict + (f" ({trace.error_kind})" if trace.error_kind else ""), _COLOURS.get(verdict, ""))
+    line("outcome", trace.outcome)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[..., None]]:
+    """Gives a function of the count done and, if known, the total. It writes to standard error."""
+    if not sys.stderr.isatty():
+        reported = 0.0
+
+        def now_and_then(done: int, total: int | None = None) -> None:
+            nonlocal reported
+            if done != total and time.monotonic() - reported > 5:
+                reported = time.monotonic()
+                note(f"{label}: {done:,}" + (f" of {total:,}" if total else ""))
+
+        yield now_and_then
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(
+        *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True), transient=True
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total=None: bar.update(task, completed=done, total=total)

@@ -1,0 +1,62 @@
+"""How a model turn is kept as a step, which the agent, the formats and the displays must agree on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ._models import ReasoningStep, ToolCall
+from ._values import as_text, clip, from_json, to_json
+
+_LENGTH = 1000
+
+
+def action_text(content: str | None, calls: Sequence[ToolCall]) -> str | None:
+    if calls:
+        return clip("; ".join(f"{call.tool_name}({clip(to_json(call.arguments), 300)})" for call in calls), _LENGTH)
+    return clip(content, _LENGTH) if content else None
+
+
+def observation_text(calls: Sequence[ToolCall]) -> str | None:
+    results = [result_text(call) for call in calls if call.result is not None or call.error]
+    return "\n".join(clip(result, max(100, _LENGTH // len(results))) for result in results) or None
+
+
+def result_text(call: ToolCall) -> str:
+    """What a model is told of a call."""
+    if call.result is None and (call.error or call.status != "success"):
+        return f"Error: {call.error or f'the call has no result ({call.status})'}"
+    return as_text(call.result)
+
+
+def parse_arguments(raw: Any) -> dict[str, Any] | None:
+    """None if they are not a JSON object."""
+    if raw is None or (isinstance(raw, str) and not raw.strip()):
+        return {}
+    parsed = json_or_text(raw)
+    return parsed if isinstance(parsed, dict) else {} if parsed is None else None
+
+
+def json_or_text(value: Any) -> Any:
+    try:
+        return from_json(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
+def messages_before(step: ReasoningStep) -> list[dict[str, Any]]:
+    said = [{"role": "user", "content": text}] if (text := step.metadata.get("user_message")) else []
+    return messages_under(step.metadata, "preceding_messages") or said
+
+
+def messages_under(metadata: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    found = metadata.get(key)
+    return [item for item in found if isinstance(item, dict) and "role" in item] if isinstance(found, list) else []
+
+
+def own_action(step: ReasoningStep) -> str | None:
+    """The action, unless it only sums up the reply and calls that a display shows anyway."""
+    content = step.metadata.get("content")
+    return None if step.action == action_text(content and as_text(content), step.tool_calls) else step.action
+
+
+def own_observation(step: ReasoningStep) -> str | None:
+    return None if step.observation == observation_text(step.tool_calls) else step.observation

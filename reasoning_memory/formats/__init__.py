@@ -1,0 +1,7 @@
+"""Files in and out. Each format is a module with `read(record)`, and `write(trace)` where it can be exported."""
+
+from . import agent_run, atif, chat, jsonl, otlp
+from ._export import export_traces
+from ._import import ImportReport, import_files
+
+__all__ = ["ImportReport", "agent_run", "atif", "chat", "export_traces", "import_files", "jsonl", "otlp"]

@@ -1,0 +1,34 @@
+"""The JSON that `AgentRun.save` writes, ours or nemotron-think's."""
+
+from typing import Any
+
+from .._checks import known_id
+from .._models import ReasoningTrace, ToolCall
+from ._fields import content_id, listed, malformed, parse_time
+from ._transcript import Transcript, present
+
+__all__ = ["read"]
+
+
+def read(record: Any) -> list[ReasoningTrace]:
+    """A file with no `success` field has an unknown outcome."""
+    with malformed("saved agent run"):
+        transcript = Transcript()
+        transcript.say("user", record["task"], parse_time(record.get("created_at")))
+        for step in listed(record["steps"], "steps"):
+            at = parse_time(step.get("timestamp"))
+            added = transcript.assistant(step.get("content"), step.get("reasoning"), at, usage=step.get("usage"))
+            for call in listed(step.get("tool_calls"), "tool_calls"):
+                transcript.call(call["function"]["name"], call["function"].get("arguments"), call.get("id"))
+            for result in listed(step.get("tool_results"), "tool_results"):
+                transcript.result(result.get("content"), result.get("tool_call_id"))
+            for position, outcome in enumerate(listed(step.get("tool_outcomes"), "tool_outcomes")):
+                added.tool_calls[position] = ToolCall.model_validate(vars(added.tool_calls[position]) | outcome)
+        trace = transcript.finish(
+            known_id(str(record.get("trace_id"))) or content_id(record),
+            present(**{name: record.get(name) for name in ("model", "config", "system_prompt", "recalled")})
+            | present(recovered=record.get("recovered") or None),
+            outcome=record.get("final_answer") or record.get("error") or None,
+            **{name: record.get(name) for name in ("session_id", "user_identifier", "success", "error_kind")},
+        )
+        return [trace]

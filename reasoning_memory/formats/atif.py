@@ -1,0 +1,123 @@
+"""The Agent Trajectory Interchange Format: reads v1.x and writes v1.8."""
+
+from importlib.metadata import version
+from typing import Any
+
+from .._checks import known_id
+from .._errors import InvalidInputError
+from .._models import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
+from .._turns import messages_before, messages_under, result_text
+from .._values import as_text
+from ._fields import content_id, listed, malformed, parse_time, split_content
+from ._transcript import Transcript, present
+
+__all__ = ["read", "write"]
+
+# ATIF has no field for these, so they travel under this key of `extra`.
+_OURS = "reasoning_memory"
+_TRACE_FIELDS = {"outcome", "success", "error_kind", "metrics", "user_identifier", "started_at", "completed_at"}
+_CALL_FIELDS = {"status", "duration_ms", "error"}
+
+
+def read(record: Any) -> list[ReasoningTrace]:
+    """The trajectory, then each embedded sub-agent's as a trace of its own."""
+    with malformed("ATIF trajectory"):
+        if not record["schema_version"].startswith("ATIF-v1."):
+            raise InvalidInputError(f"{record['schema_version']!r} is not supported; ATIF-v1.x is.")
+        transcript = Transcript()
+        for step in listed(record["steps"], "steps"):
+            _add(transcript, step)
+        extra = dict(record.get("extra") or {})
+        ours = {name: value for name, value in extra.pop(_OURS, {}).items() if name in _TRACE_FIELDS}
+        if transcript.task is None and transcript.steps:  # The format does not require a user step.
+            transcript.task = ""
+        trace = transcript.finish(
+            known_id(str(record.get("trajectory_id"))) or content_id(record),
+            present(model=record["agent"].get("model_name"), agent=record["agent"], extra=extra)
+            | present(**{name: record.get(name) for name in ("trajectory_id", "notes", "continued_trajectory_ref")}),
+            **{"session_id": record.get("session_id") or None, "metrics": record.get("final_metrics"), **ours},
+        )
+        inherited = {name: record.get(name) for name in ("schema_version", "session_id")}
+        children = listed(record.get("subagent_trajectories"), "subagent_trajectories")
+        return [trace, *(trace for child in children for trace in read(inherited | child))]
+
+
+def _add(transcript: Transcript, step: dict[str, Any]) -> None:
+    at = parse_time(step.get("timestamp"))
+    results = listed((step.get("observation") or {}).get("results"), "observation.results")
+    if step["source"] != "agent":
+        transcript.say(step["source"], step["message"], at)
+        for result in results:
+            transcript.say("system", as_text(result.get("content") or result))
+        return
+    metrics, extra = dict(step.get("metrics") or {}), dict(step.get("extra") or {})
+    ours = extra.pop(_OURS, {})
+    usage = present(**{name: metrics.pop(name, None) for name in ("prompt_tokens", "completion_tokens")})
+    added = transcript.assistant(
+        step["message"],
+        step.get("reasoning_content"),
+        at,
+        usage=usage,
+        metrics=metrics,
+        extra=extra,
+        model=step.get("model_name"),
+        is_copied_context=step.get("is_copied_context"),
+    )
+    added.action, added.observation = ours.get("action"), ours.get("observation")
+    for call in listed(step.get("tool_calls"), "tool_calls"):
+        transcript.call(call["function_name"], call["arguments"], call["tool_call_id"])
+    for result in results:
+        content = result if result.get("content") is None else result["content"]
+        if result.get("source_call_id"):
+            transcript.result(content, result["source_call_id"])
+        else:
+            transcript.observe(content)
+    for position, fields in enumerate(ours.get("calls", [])):
+        known = {name: fields[name] for name in _CALL_FIELDS}
+        added.tool_calls[position] = ToolCall.model_validate(vars(added.tool_calls[position]) | known)
+
+
+def write(trace: ReasoningTrace) -> dict[str, Any]:
+    opening = [{"role": "system", "content": prompt}] if (prompt := trace.metadata.get("system_prompt")) else []
+    steps = [*map(_said, opening), {"source": "user", "message": trace.task, "timestamp": trace.started_at.isoformat()}]
+    for step in trace.steps:
+        steps += [*map(_said, messages_before(step)), _agent_step(step)]
+    steps += map(_said, messages_under(trace.metadata, "closing_messages"))
+    return {
+        "schema_version": "ATIF-v1.8",
+        "session_id": trace.session_id,
+        "trajectory_id": str(trace.id),
+        "agent": {"name": "reasoning-memory", "version": version("reasoning-memory")}
+        | present(model_name=trace.metadata.get("model")),
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "extra": {_OURS: trace.model_dump(mode="json", include=_TRACE_FIELDS)},
+    }
+
+
+def _said(message: dict[str, Any]) -> dict[str, Any]:
+    source = "user" if message["role"] == "user" else "system"
+    return {"source": source, "message": split_content(message.get("content"))[0]}
+
+
+def _agent_step(step: ReasoningStep) -> dict[str, Any]:
+    calls = [
+        {"tool_call_id": str(call.id), "function_name": call.tool_name, "arguments": call.arguments}
+        for call in step.tool_calls
+    ]
+    ended = [call for call in step.tool_calls if call.status != ToolCallStatus.PENDING]
+    results = [{"source_call_id": str(call.id), "content": result_text(call)} for call in ended]
+    loose = step.metadata.get("observations") or ([] if calls or not step.observation else [step.observation])
+    results += [{"content": as_text(result)} for result in (loose if isinstance(loose, list) else [loose])]
+    usage = found if isinstance(found := step.metadata.get("usage"), dict) else {}
+    statuses = [call.model_dump(mode="json", include=_CALL_FIELDS) for call in step.tool_calls]
+    return {
+        "source": "agent",
+        "timestamp": step.created_at.isoformat(),
+        "message": split_content(step.metadata.get("content"))[0],
+    } | present(
+        reasoning_content=step.thought,
+        tool_calls=calls,
+        observation=present(results=results),
+        metrics=present(prompt_tokens=usage.get("prompt_tokens"), completion_tokens=usage.get("completion_tokens")),
+        extra={_OURS: present(action=step.action, observation=step.observation, calls=statuses)},
+    )

@@ -1,0 +1,27 @@
+"""Our own lossless format: one whole trace on each line, with a format version."""
+
+from typing import Any
+
+from .._errors import InvalidInputError
+from .._models import ReasoningTrace
+from ._fields import malformed
+
+__all__ = ["read", "write"]
+
+_FORMAT = "reasoning-memory"
+_VERSION = 1
+
+
+def read(record: Any) -> list[ReasoningTrace]:
+    with malformed("reasoning-memory record"):
+        if record["version"] > _VERSION:
+            raise InvalidInputError(
+                f"The record has format version {record['version']}, newer than the {_VERSION} "
+                "that this release reads. Upgrade reasoning-memory."
+            )
+        # Without an id, each import would add the trace again.
+        return [ReasoningTrace.model_validate({**record["trace"], "id": record["trace"]["id"]})]
+
+
+def write(trace: ReasoningTrace) -> dict[str, Any]:
+    return {"format": _FORMAT, "version": _VERSION, "trace": trace.model_dump(mode="json")}
