@@ -77,7 +77,11 @@ async def open_store(url: object, embedder: Embedder | str | None, redact: Redac
         inspect.signature(factory).bind(url, **options)
     except TypeError as error:
         raise InvalidInputError(f"Bad option for a {scheme} store: {error}.") from None
-    return Store(await factory(url, **options), checked, intake)
+
+    def open_backend() -> Awaitable[Backend]:  # Not a partial, whose repr would show the password.
+        return factory(url, **options)
+
+    return Store(await open_backend(), checked, intake, open_backend)
 
 
 class _Opening(Coroutine[Any, Any, ReasoningStore]):

@@ -1,7 +1,7 @@
 """Lists traces by filter, with one meaning of `contains` for every backend."""
 
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,14 @@ from .backend import Backend, TraceQuery
 _PAGE = 100
 
 
-async def find(backend: Backend, query: TraceQuery, contains: str | None, with_steps: bool) -> list[ReasoningTrace]:
+async def find(
+    backend: Backend,
+    query: TraceQuery,
+    contains: str | None,
+    with_steps: bool,
+    matches: Callable[[ReasoningTrace, str], bool] | None = None,
+) -> list[ReasoningTrace]:
+    """`matches` narrows where in a trace `contains` may stand."""
     if not query.limit:
         return []
     if not contains:
@@ -27,7 +34,7 @@ async def find(backend: Backend, query: TraceQuery, contains: str | None, with_s
     found: list[ReasoningTrace] = []
     while len(found) < wanted:
         candidates = await backend.find_traces(page, with_steps=True)
-        found += [trace for trace in candidates if holds(trace, needle)]
+        found += [trace for trace in candidates if (matches or holds)(trace, needle)]
         if len(candidates) < page.limit:
             break
         page = replace(page, offset=page.offset + page.limit, limit=min(4 * page.limit, 10 * _PAGE))
@@ -37,14 +44,18 @@ async def find(backend: Backend, query: TraceQuery, contains: str | None, with_s
 async def stream(backend: Backend, query: TraceQuery, contains: str | None) -> AsyncIterator[ReasoningTrace]:
     """Every whole trace that passes the query's filters, oldest first. Works on stores that cannot list."""
     async for trace in backend.scan_traces(query.session_id):
-        if (
-            query.user_identifier in (None, trace.user_identifier or "")
-            and query.success in (None, trace.success)
-            and (query.since is None or trace.started_at >= query.since)
-            and (query.until is None or trace.started_at <= query.until)
-            and (not contains or holds(trace, contains))
-        ):
+        if passes(trace, replace(query, session_id=None)) and (not contains or holds(trace, contains)):
             yield trace
+
+
+def passes(trace: ReasoningTrace, query: TraceQuery) -> bool:
+    return (
+        query.session_id in (None, trace.session_id)
+        and query.user_identifier in (None, trace.user_identifier or "")
+        and query.success in (None, trace.success)
+        and (query.since is None or trace.started_at >= query.since)
+        and (query.until is None or trace.started_at <= query.until)
+    )
 
 
 async def by_prefix(backend: Backend, prefix: str) -> ReasoningTrace:

@@ -5,7 +5,7 @@ import inspect
 import logging
 import os
 import warnings
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 from uuid import UUID
@@ -46,8 +46,16 @@ USAGE_STATS_DEPRECATED = "get_tool_usage_stats is deprecated; use get_tool_stats
 class Store(ReasoningStore):
     """`backend`, `intake`, `vectors`, `loop` and the methods outside the protocol serve this distribution alone."""
 
-    def __init__(self, backend: Backend, embedder: CheckedEmbedder | None, intake: Intake) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        embedder: CheckedEmbedder | None,
+        intake: Intake,
+        reopen: Callable[[], Awaitable[Backend]],
+    ) -> None:
         self.backend = backend
+        #: Connects anew to the same URL, for the contract suite.
+        self.reopen = reopen
         self.intake = intake
         self.vectors = VectorQueue(backend, embedder if Capability.SEARCH in backend.capabilities else None)
         self.loop = asyncio.get_running_loop()

@@ -9,6 +9,10 @@ from ._values import as_text, clip, from_json, to_json
 _LENGTH = 1000
 
 
+def present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
+
+
 def action_text(content: str | None, calls: Sequence[ToolCall]) -> str | None:
     if calls:
         return clip("; ".join(f"{call.tool_name}({clip(to_json(call.arguments), 300)})" for call in calls), _LENGTH)

@@ -7,15 +7,11 @@ from uuid import UUID, uuid5
 
 from .._errors import InvalidInputError
 from .._models import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
-from .._turns import action_text, observation_text, parse_arguments
+from .._turns import action_text, observation_text, parse_arguments, present
 from .._values import as_text, clip, storable
 from ._fields import split_content
 
 DEFAULT_SESSION = "imported"
-
-
-def present(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
 class Transcript:

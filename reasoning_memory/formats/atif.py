@@ -6,10 +6,10 @@ from typing import Any
 from .._checks import known_id
 from .._errors import InvalidInputError
 from .._models import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
-from .._turns import messages_before, messages_under, result_text
+from .._turns import messages_before, messages_under, present, result_text
 from .._values import as_text
 from ._fields import content_id, listed, malformed, parse_time, split_content
-from ._transcript import Transcript, present
+from ._transcript import Transcript
 
 __all__ = ["read", "write"]
 

@@ -32,7 +32,8 @@ def lock(node: str) -> str:
 
 
 def time_from(micros: str) -> str:
-    return f"(datetime('1970-01-01T00:00Z') + duration({{microseconds: {micros}}}))"
+    time = f"datetime('1970-01-01T00:00Z') + duration({{microseconds: {micros}}})"
+    return f"CASE WHEN {micros} IS NOT NULL THEN {time} END"
 
 
 def micros_of(time: str) -> str:

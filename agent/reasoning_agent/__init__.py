@@ -1,0 +1,24 @@
+"""A tool-using agent whose reasoning is shown as it streams and stored as it happens."""
+
+from ._agent import Agent
+from ._default_tools import DEFAULT_TOOLS
+from ._providers import ProviderError
+from ._reasoning import Reasoning, ReasoningStep, ToolData
+from ._records import AgentRun, AgentStep, ReasoningTrace
+from ._tools import Tool, tool
+from ._visible import VisibleReasoningAgent
+
+__all__ = [
+    "DEFAULT_TOOLS",
+    "Agent",
+    "AgentRun",
+    "AgentStep",
+    "ProviderError",
+    "Reasoning",
+    "ReasoningStep",
+    "ReasoningTrace",
+    "Tool",
+    "ToolData",
+    "VisibleReasoningAgent",
+    "tool",
+]

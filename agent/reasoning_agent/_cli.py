@@ -1,0 +1,140 @@
+"""The `reasoning-agent` command."""
+
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reasoning_memory import ReasoningMemoryError, ReasoningTrace
+from reasoning_memory._cli import common as cli
+from reasoning_memory._cli.output import print_json, print_table
+from reasoning_memory._connect import full_url
+from reasoning_memory._listing import by_prefix
+from reasoning_memory._terminal import inert_json
+from reasoning_memory._turns import own_action, result_text
+from reasoning_memory._values import as_text, to_json
+
+from ._call_pieces import Call
+from ._console import Printer
+from ._default_tools import DEFAULT_TOOLS
+from ._display import ERROR, print_step
+from ._records import AgentRun, AgentStep, write_json
+from ._visible import VisibleReasoningAgent
+
+app = cli.new_app("Run an agent whose reasoning you can watch, and replay its runs.")
+
+
+@app.command()
+def run(
+    task: Annotated[str, typer.Argument(help="What the agent is to do.")],
+    model: Annotated[str | None, typer.Option(help="Default: NVIDIA_MODEL or OPENAI_MODEL, else Nemotron.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="Any OpenAI-compatible endpoint.")] = None,
+    budget: Annotated[int, typer.Option(help="Reasoning tokens for each turn (Nemotron).")] = 4096,
+    low_effort: Annotated[bool, typer.Option("--low-effort", help="Think less (Nemotron).")] = False,
+    max_steps: Annotated[int, typer.Option(min=1, help="Model turns to allow.")] = 6,
+    session: Annotated[str | None, typer.Option(help="Continue this session.")] = None,
+    user: Annotated[str | None, typer.Option(help="Whose run it is.")] = None,
+    recall: Annotated[int, typer.Option(min=0, help="Similar earlier runs to show the model.")] = 0,
+    save_trace: Annotated[Path | None, typer.Option(help="Also save the run as JSON.")] = None,
+    as_json: cli.JsonOption = False,
+    store: cli.StoreOption = None,
+    embedder: cli.EmbedderOption = "local",
+) -> None:
+    """Run one task with the default tools."""
+    with VisibleReasoningAgent(
+        model=model,
+        base_url=base_url,
+        store=full_url(store),
+        embedder=cli.embedder_spec(embedder),
+        recall=recall,
+        show_reasoning=not as_json,
+    ) as agent:
+        done = agent.run(task, budget, low_effort, max_steps, session_id=session, user_identifier=user)
+    if as_json:
+        print(inert_json(done.to_json()))
+    if save_trace:
+        write_json(asdict(done), save_trace)
+    if not done.success:
+        raise ReasoningMemoryError(f"{done.error} (trace {done.trace_id})")
+    cli.note(f"Trace {done.trace_id}" + (f", saved to {save_trace}" if save_trace else ""))
+
+
+@app.command()
+@cli.blocking
+async def replay(
+    source: Annotated[str, typer.Argument(metavar="FILE_OR_ID", help="A saved run, or a stored trace's id.")],
+    reasoning: Annotated[bool, typer.Option(help="Show the reasoning.")] = True,
+    as_json: cli.JsonOption = False,
+    store: cli.StoreOption = None,
+    embedder: cli.EmbedderOption = "local",
+) -> None:
+    """Print an earlier run, step by step."""
+    if os.path.exists(source) or source.endswith(".json"):
+        done = AgentRun.load(source)
+    else:
+        async with cli.reading(store, embedder) as opened:
+            done = _run_of(await by_prefix(opened.backend, source))
+    if as_json:
+        return print(inert_json(done.to_json()))
+    printer = Printer()
+    printer.line(f"Task: {done.task}", "bold")
+    for step in done.steps:
+        print_step(replace(step, user_message=None) if step.user_message == done.task else step, reasoning)
+    if done.success is False:
+        printer.line(f"Failed: {done.error or done.error_kind or 'graded as a failure'}", ERROR)
+    elif done.final_answer:
+        printer.line(f"Answer: {done.final_answer}", "bold")
+
+
+@app.command()
+def tools(
+    as_json: cli.JsonOption = False, store: cli.StoreOption = None, embedder: cli.EmbedderOption = "local"
+) -> None:
+    """List the default tools."""
+    if as_json:
+        return print_json([tool.to_openai_spec() for tool in DEFAULT_TOOLS])
+    print_table(("tool", "description"), [(tool.name, tool.description) for tool in DEFAULT_TOOLS], wide="description")
+
+
+@app.command()
+def demo(store: cli.StoreOption = None, embedder: cli.EmbedderOption = "local") -> None:
+    """Solve a few tasks, recall one, and print the tool statistics."""
+    from ._demo import run_demo
+
+    run_demo(store, cli.embedder_spec(embedder))
+
+
+def _run_of(trace: ReasoningTrace) -> AgentRun:
+    steps = [
+        AgentStep(
+            step.step_number,
+            step.metadata.get("user_message"),
+            step.thought or "",
+            as_text(step.metadata.get("content") or own_action(step) or ""),
+            [Call(str(call.id), call.tool_name, to_json(call.arguments)).spec() for call in step.tool_calls],
+            [{"role": "tool", "tool_call_id": str(call.id), "content": result_text(call)} for call in step.tool_calls],
+            timestamp=step.created_at.isoformat(),
+        )
+        for step in trace.steps
+    ]
+    failed = trace.success is False
+    return AgentRun(
+        trace.task,
+        str(trace.metadata.get("model", "")),
+        steps,
+        "" if failed else trace.outcome or "",
+        sum(len(step.tool_calls) for step in steps),
+        created_at=trace.started_at.isoformat(),
+        trace_id=trace.id,
+        session_id=trace.session_id,
+        user_identifier=trace.user_identifier,
+        success=trace.success,
+        error_kind=trace.error_kind,
+        error=trace.outcome if failed else None,
+    )
+
+
+def main() -> None:
+    cli.run_app(app)

@@ -1,0 +1,81 @@
+"""A short tour: the real loop, tools, store and embedder, with a scripted model if none is configured."""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from reasoning_memory import Capability, connect_sync
+from reasoning_memory._cli.output import print_stats
+
+from ._console import Printer
+from ._default_tools import DEFAULT_TOOLS
+from ._providers import configured_url
+from ._visible import VisibleReasoningAgent
+from .testing import Reply, ScriptedModel
+
+_INTEREST = Reply(
+    reasoning="Compound growth is the principal times 1.045 to the tenth power.",
+    tool_calls=[("get_math_answer", {"expression": "round(2500 * 1.045 ** 10, 2)"})],
+)
+_PRIMES = "sum(n for n in range(2, 100) if all(n % d for d in range(2, n)))"
+_REWORDED = "How much will $2,500 grow to in ten years with 4.5% annual compound interest?"
+
+# For each task, the scripted model's calls and the wording of its answer. The results come from the real tools.
+_SCRIPTS: dict[str, tuple[list[Reply], str]] = {
+    "What is $2,500 worth after 10 years at 4.5% interest, compounded yearly?": ([_INTEREST], "It is worth ${}."),
+    "Add up all the prime numbers below 100.": (
+        [
+            Reply(
+                reasoning="There may be a built-in for primes.",
+                tool_calls=[("get_math_answer", {"expression": "sum(primes(100))"})],
+            ),
+            Reply(
+                reasoning="The calculator has no such function, so I will test each number in Python.",
+                tool_calls=[("python_exec", {"code": _PRIMES})],
+            ),
+        ],
+        "The primes below 100 add up to {}.",
+    ),
+    "What time is it in UTC right now?": (
+        [Reply(reasoning="I need the clock for that.", tool_calls=[("get_current_time", {})])],
+        "It is {}.",
+    ),
+    _REWORDED: ([_INTEREST], "It grows to ${}."),
+}
+
+
+def _scripted_reply(request: dict[str, Any]) -> Reply:
+    messages = request["messages"]
+    calls, answer = _SCRIPTS[[message["content"] for message in messages if message["role"] == "user"][-1]]
+    results = [message["content"] for message in messages if message["role"] == "tool"]
+    reply = calls[len(results)] if len(results) < len(calls) else Reply(answer.format(results[-1]), "That settles it.")
+    return replace(reply, delay=0.02 if sys.stdout.isatty() else 0)
+
+
+def run_demo(url: str | None, embedder: str | None) -> None:
+    printer = Printer()
+    with ExitStack() as stack:
+        store = stack.enter_context(connect_sync(url, embedder=embedder))
+        model: dict[str, Any] = {}
+        if not configured_url():
+            scripted = stack.enter_context(ScriptedModel(_scripted_reply))
+            model = {"base_url": scripted.base_url, "model": "scripted", "api_key": "none"}
+            printer.line(
+                "No model is configured (NVIDIA_API_KEY, OPENAI_BASE_URL), so a scripted one stands in.", "yellow"
+            )
+        offline_tools = [tool for tool in DEFAULT_TOOLS if tool.name != "web_search"]
+        agent = VisibleReasoningAgent(offline_tools, store=store, recall=2, **model)
+        printer.line(f"Model: {agent.model}. The tools, the store and the search are real.", "yellow")
+        for task in _SCRIPTS:
+            print()
+            run = agent.run(task)
+        print()
+        for trace in filter(None, map(store.get_trace, run.recalled)):
+            printer.line(f"The reworded task recalled {str(trace.id)[:8]}: {trace.task}", "cyan")
+        if not run.recalled:
+            printer.line("The reworded task recalled nothing.", "yellow")
+        if Capability.STATS in store.capabilities:
+            printer.line("\nTool statistics", "bold")
+            print_stats(store.get_tool_stats())
+        printer.line(f"\nThe last run is {run.trace_id}. Next: reasoning-memory list, show ID, search TEXT, or ui.")

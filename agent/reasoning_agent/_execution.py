@@ -1,0 +1,96 @@
+"""Runs one tool call. Whatever goes wrong becomes its result."""
+
+import asyncio
+import copy
+import inspect
+import reprlib
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from reasoning_memory import InvalidInputError, ToolCallStatus
+from reasoning_memory._errors import describe
+from reasoning_memory._threads import in_thread
+from reasoning_memory._values import TooLargeError, as_text, clip, storable, valid_text
+
+from ._call_pieces import Call
+from ._tools import Tool, checked_arguments
+from .events import ToolCallEnded
+
+MAX_RESULT_FOR_MODEL = 20_000
+_KEPT_OF_OVERSIZED = 1_000_000
+
+
+class Interrupted(Exception):
+    """Carries a KeyboardInterrupt out of a task, where it would stop the whole event loop."""
+
+
+async def call_user_code(function: Callable[[], Any], is_async: bool) -> Any:
+    """Blocking code gets a thread of its own."""
+    try:
+        answer = function() if is_async else await in_thread(partial(_guarded, function))
+        return await answer if inspect.isawaitable(answer) else answer
+    except KeyboardInterrupt:
+        raise Interrupted from None
+    except SystemExit as error:
+        raise RuntimeError(f"It tried to exit the program ({error.code}).") from None
+
+
+def _guarded(function: Callable[[], Any]) -> Any:
+    try:
+        return function()
+    except KeyboardInterrupt:
+        raise Interrupted from None
+
+
+async def execute(index: int, call: Call, tools: Mapping[str, Tool], timeout: float | None) -> ToolCallEnded:
+    ended = partial(ToolCallEnded, index, call.name)
+    try:
+        if (tool := tools.get(call.name)) is None:
+            raise InvalidInputError(
+                f"Unknown tool {call.name!r}. The tools are: {clip(', '.join(tools), 1000) or 'none'}."
+            )
+        if call.arguments is None:
+            raise InvalidInputError(f"The arguments are not a valid JSON object: {clip(call.raw_arguments, 500)}")
+        keywords = checked_arguments(tool, copy.deepcopy(call.arguments))
+    except Exception as error:
+        return ended(ToolCallStatus.ERROR, error=valid_text(describe(error)))
+    started, deadline = time.perf_counter(), asyncio.timeout(timeout)
+    try:
+        async with deadline:
+            value = await call_user_code(partial(tool.func, **keywords), inspect.iscoroutinefunction(tool.func))
+    except Interrupted:
+        raise
+    except Exception as error:
+        if deadline.expired():
+            return ended(ToolCallStatus.TIMEOUT, None, f"The call timed out after {timeout:g} seconds.", since(started))
+        return ended(ToolCallStatus.ERROR, None, valid_text(clip(describe(error), _KEPT_OF_OVERSIZED)), since(started))
+    return ended(ToolCallStatus.SUCCESS, duration_ms=since(started), result=_storable_result(value))
+
+
+def not_run(index: int, call: Call, cut_off: str) -> ToolCallEnded:
+    return ToolCallEnded(
+        index, call.name, ToolCallStatus.CANCELLED, error=f"Not run: the reply was cut off ({cut_off})."
+    )
+
+
+def since(started: float) -> int:
+    return round(1000 * (time.perf_counter() - started))
+
+
+def tool_message(call_id: str, ended: ToolCallEnded) -> dict[str, Any]:
+    text = f"Error: {ended.error}" if ended.error else as_text(ended.result)
+    return {"role": "tool", "tool_call_id": call_id, "content": clipped_for_model(text, MAX_RESULT_FOR_MODEL)}
+
+
+def clipped_for_model(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}\n[truncated: {len(text) - length:,} more characters]"
+
+
+def _storable_result(value: Any) -> Any:
+    try:
+        return storable(value, "The result")
+    except TooLargeError as error:
+        start = value[:_KEPT_OF_OVERSIZED] if isinstance(value, str | bytes) else reprlib.repr(value)
+        return f"{as_text(start)}\n[truncated: {error}]"
