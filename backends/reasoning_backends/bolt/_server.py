@@ -53,6 +53,7 @@ class Server:
         self.database = unquote(parts.path.strip("/")) or None
         self._user = username or url_user or os.environ.get("NEO4J_USERNAME") or "neo4j"
         password = password or url_password or os.environ.get("NEO4J_PASSWORD")
+        self._running: set[asyncio.Task[Any]] = set()
         self._turns = asyncio.Semaphore(_CONNECTIONS)
         self._driver = neo4j.AsyncGraphDatabase.driver(
             self.address,
@@ -65,7 +66,7 @@ class Server:
 
     async def run(self, cypher: str, /, **parameters: Any) -> list[Any]:
         """One statement as its own transaction, in one round trip. It must be safe to run twice."""
-        return await self._retrying(lambda session: _runner(session)(cypher, **parameters))
+        return await self._detached(lambda session: _runner(session)(cypher, **parameters))
 
     async def transact(self, work: Callable[[Run], Awaitable[T]]) -> T:
         """Several statements as one transaction. `work` must be safe to run twice."""
@@ -74,10 +75,25 @@ class Server:
             async with await session.begin_transaction() as transaction:
                 return await work(_runner(transaction))
 
-        return await self._retrying(attempt)
+        return await self._detached(attempt)
 
     async def close(self) -> None:
+        if self._running:
+            for stuck in (await asyncio.wait(self._running, timeout=_CONNECT_SECONDS))[1]:
+                stuck.cancel()
         await self._driver.close()
+
+    async def _detached(self, attempt: Callable[[neo4j.AsyncSession], Awaitable[T]]) -> T:
+        """Goes on if the caller is cancelled: the driver, cancelled while it connects, leaks the socket."""
+        task = asyncio.create_task(self._retrying(attempt))
+        self._running.add(task)
+        task.add_done_callback(self._forget)
+        return await asyncio.shield(task)
+
+    def _forget(self, task: "asyncio.Task[Any]") -> None:
+        self._running.discard(task)
+        if not task.cancelled():
+            task.exception()  # Marks it as seen, for when its caller has gone.
 
     async def _retrying(self, attempt: Callable[[neo4j.AsyncSession], Awaitable[T]]) -> T:
         started, pause = time.monotonic(), 0.005

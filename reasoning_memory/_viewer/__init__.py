@@ -1,0 +1,1 @@
+"""The web viewer behind `reasoning-memory ui`."""

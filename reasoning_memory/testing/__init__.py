@@ -1,0 +1,20 @@
+"""The contract that every store keeps, as a pytest class. Needs the `testing` extra."""
+
+import pytest
+
+pytest.register_assert_rewrite(*(f"{__name__}._{part}" for part in ("recording", "reading", "searching", "embedding")))
+
+from ._embedding import EmbeddingContract  # noqa: E402
+from ._reading import ReadingContract  # noqa: E402
+from ._recording import RecordingContract  # noqa: E402
+from ._searching import SearchingContract  # noqa: E402
+
+__all__ = ["StoreContract"]
+
+
+@pytest.mark.asyncio
+class StoreContract(RecordingContract, ReadingContract, SearchingContract, EmbeddingContract):
+    """Subclass it and supply one async fixture, `store`, that yields an empty store from `connect`.
+
+    The suite brings its own embedders. Where a capability is lacking it asserts the refusal, and skips nothing.
+    """

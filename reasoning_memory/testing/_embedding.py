@@ -1,0 +1,127 @@
+"""The contract for making vectors."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+from .._errors import EmbedderError, EmbedderMismatchError
+from .._models import Capability
+from .._store import Store
+from ._searching import cannot_search
+from ._support import AngleEmbedder, Clients, Fixtures, made, read, refuses, tasks
+
+
+async def _raise(texts: Sequence[str]) -> None:
+    raise RuntimeError("out of order")
+
+
+class EmbeddingContract(Fixtures):
+    async def test_the_embedder_gets_real_texts_only(self, client: Store, angles: AngleEmbedder, session: str) -> None:
+        trace = await client.start_trace(session, "the task")
+        await client.start_trace(session, "unwanted", generate_embedding=False)
+        await client.add_step(trace.id, thought="t", observation="o")
+        await client.add_step(trace.id)
+        late = await client.add_step(trace.id, action="late", generate_embedding=False)
+        await client.record_tool_call(late.id, "tool", {}, result="seen", auto_observation=True)
+        await client.flush()
+        if await cannot_search(client):
+            assert angles.texts == []
+            return
+        assert sorted(angles.texts) == ["Thought: t Observation: o", "the task"]
+        await client.complete_trace(trace.id, generate_step_embeddings=True)
+        await client.flush()
+        assert angles.texts[2:] == ["Action: late Observation: seen"]
+
+    async def test_a_write_does_not_wait_for_the_embedder(
+        self, client: Store, angles: AngleEmbedder, session: str
+    ) -> None:
+        if await cannot_search(client):
+            return
+        began, release = asyncio.Event(), asyncio.Event()
+
+        async def stall(texts: Sequence[str]) -> None:
+            began.set()
+            await release.wait()
+
+        angles.fault = stall
+        try:
+            await client.put_traces([trace := made(session, "@0")])
+            await asyncio.wait_for(began.wait(), 30)
+            # The text changes while its old form is being embedded, and the new one must win.
+            await client.update_step(trace.steps[0].id, thought="@90")
+        finally:
+            release.set()
+        assert [hit.similarity for hit in await client.search_steps("@90")] == [1]
+        await client.update_step(trace.steps[0].id, thought="")
+        assert await client.search_steps("@90", threshold=0) == []
+
+    async def test_a_failing_embedder_costs_no_row(self, client: Store, angles: AngleEmbedder, session: str) -> None:
+        angles.fault = _raise
+        trace = await client.start_trace(session, "task")
+        await client.add_step(trace.id, thought=(thought := "@0 " + "long " * 40_000))
+        assert (await read(client, trace)).steps[0].thought == thought
+        if await cannot_search(client):
+            return
+        for waiting in (client.flush(), client.search_steps("@0")):
+            with pytest.raises(EmbedderError, match="out of order"):
+                await waiting
+        angles.fault = None
+        assert len(await client.search_steps("@0", success_only=False)) == 1
+        assert max(map(len, angles.texts)) < 10_000
+
+    async def test_a_misbehaving_embedder_is_caught(self, client: Store, angles: AngleEmbedder, session: str) -> None:
+        if await cannot_search(client):
+            return
+        answers: list[Any] = [[], [[1.0] * 3], [[0.0] * 8], [[float("nan")] * 8], [["a"] * 8], [[1.0] * 8] * 2]
+
+        async def misbehave(texts: Sequence[str]) -> Any:
+            return answers[0] if answers else None
+
+        angles.fault = misbehave
+        await client.put_traces([made(session, "@0", steps=[])])
+        while answers:
+            with pytest.raises(EmbedderError):
+                await client.flush()
+            del answers[0]
+        assert tasks(await client.get_similar_traces("@0")) == ["@0"]
+
+    async def test_rows_wait_for_a_client_with_an_embedder(self, clients: Clients, session: str) -> None:
+        bare = await clients.open(None)
+        await bare.put_traces([made(session, "@0", steps=[])])
+        await bare.flush()
+        if await cannot_search(bare):
+            return
+        with pytest.raises(EmbedderError, match="no embedder"):
+            await bare.get_similar_traces("@0")
+        writer = await clients.open(first := AngleEmbedder())
+        await writer.put_traces([made(session, "@1", steps=[])])
+        await writer.close()
+        assert first.texts == ["@1"]
+        assert tasks(await (await clients.open(second := AngleEmbedder())).get_similar_traces("@0.1")) == ["@0", "@1"]
+        assert second.texts == ["@0", "@0.1"]
+
+    @pytest.mark.parametrize("dimensions", [8, 16])
+    async def test_another_embedder_is_refused_until_reindex(
+        self, client: Store, clients: Clients, session: str, dimensions: int
+    ) -> None:
+        if await refuses(client, Capability.SEARCH, "reindex"):
+            return
+        await client.put_traces([made(session, "@0")])
+        await client.flush()
+        other = await clients.open(newcomer := AngleEmbedder("newcomer", dimensions))
+        with pytest.raises(EmbedderMismatchError, match=r"angles.*newcomer.*reindex"):
+            await other.get_similar_traces("@0")
+        await other.put_traces([made(session, "@1")])
+        with pytest.raises(EmbedderMismatchError):
+            await other.flush()
+        newcomer.fault = _raise
+        with pytest.raises(EmbedderError):
+            await other.reindex()
+        assert tasks(await client.get_similar_traces("@0")) == ["@0", "@1"]
+        newcomer.fault = None
+        assert await other.reindex() == 4
+        assert [hit.parent_task for hit in await other.search_steps("@0")] == ["@0", "@1"]
+        with pytest.raises(EmbedderMismatchError):
+            await client.search_steps("@0")

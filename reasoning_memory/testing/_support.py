@@ -1,0 +1,121 @@
+"""What the contract's tests share."""
+
+import math
+import random
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import uuid4
+
+import pytest
+import pytest_asyncio
+
+from .._embedders import CheckedEmbedder, Embedder
+from .._errors import NotSupportedError
+from .._intake import Intake
+from .._models import Capability, ReasoningStep, ReasoningTrace, ToolCall
+from .._protocol import ReasoningStore
+from .._redaction import Redact
+from .._store import Store
+from .._sync import require_opened
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+class AngleEmbedder:
+    """A text with `@60` in it lies 60 degrees from one with `@0`. Other texts are at right angles to both."""
+
+    def __init__(self, name: str = "angles", dimensions: int = 8) -> None:
+        self.name, self.dimensions = name, dimensions
+        self.texts: list[str] = []
+        self.fault: Callable[[Sequence[str]], Awaitable[Any]] | None = None
+
+    async def embed(self, texts: Sequence[str]) -> Any:
+        if self.fault and (answer := await self.fault(texts)) is not None:
+            return answer
+        self.texts += texts
+        return [self._vector(text) for text in texts]
+
+    def _vector(self, text: str) -> list[float]:
+        if angle := re.search(r"@(\d+\.?\d*)", text):
+            radians = math.radians(float(angle[1]))
+            return [3 * math.cos(radians), 3 * math.sin(radians), *[0.0] * (self.dimensions - 2)]
+        noise = random.Random(text)
+        return [0.0, 0.0, *(noise.gauss() for _ in range(self.dimensions - 2))]
+
+
+class Clients:
+    """Opens more clients on the store under test."""
+
+    def __init__(self, store: Store, stack: AsyncExitStack) -> None:
+        self._store, self._stack = store, stack
+
+    async def open(self, embedder: Embedder | None, redact: Redact = None) -> Store:
+        backend = await self._store.reopen()
+        if backend.location != self._store.backend.location:  # It lives in memory, so there is only the one.
+            await backend.close()
+            backend = _Shared(self._store.backend)  # type: ignore[assignment]
+        client = Store(backend, CheckedEmbedder(embedder) if embedder else None, Intake(redact), self._store.reopen)
+        return await self._stack.enter_async_context(client)
+
+
+class _Shared:
+    def __init__(self, backend: object) -> None:
+        self._backend = backend
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    async def close(self) -> None:
+        return None
+
+
+class Fixtures:
+    @pytest_asyncio.fixture
+    async def clients(self, store: ReasoningStore) -> AsyncIterator[Clients]:
+        async with AsyncExitStack() as stack:
+            yield Clients(require_opened(store), stack)
+
+    @pytest.fixture
+    def angles(self) -> AngleEmbedder:
+        return AngleEmbedder()
+
+    @pytest_asyncio.fixture
+    async def client(self, clients: Clients, angles: AngleEmbedder) -> Store:
+        return await clients.open(angles)
+
+    @pytest.fixture
+    def session(self) -> str:
+        """New each time, for a service that cannot be emptied."""
+        return f"contract-{uuid4().hex}"
+
+
+async def refuses(store: ReasoningStore, capability: Capability, method: str, *arguments: Any) -> bool:
+    """True, once the refusal has been asserted, if the store lacks the capability."""
+    if capability in store.capabilities:
+        return False
+    with pytest.raises(NotSupportedError) as refusal:
+        await getattr(store, method)(*arguments)
+    assert refusal.value.method == method
+    assert refusal.value.backend and refusal.value.workaround in str(refusal.value)
+    return True
+
+
+async def read(store: ReasoningStore, trace: ReasoningTrace) -> ReasoningTrace:
+    whole = await store.get_trace_with_steps(trace.id)
+    assert whole is not None
+    return whole
+
+
+def made(session: str, task: str, minute: int = 0, tools: Sequence[str] = (), **fields: Any) -> ReasoningTrace:
+    """A successful trace with one step, which repeats the task."""
+    at = START + timedelta(minutes=minute)
+    calls = [ToolCall(tool_name=name, created_at=at) for name in tools]
+    defaults: dict[str, Any] = {"success": True, "steps": [ReasoningStep(thought=task, tool_calls=calls, created_at=at)]}
+    return ReasoningTrace(session_id=session, task=task, started_at=at, **(defaults | fields))
+
+
+def tasks(traces: Sequence[ReasoningTrace]) -> list[str]:
+    return [trace.task for trace in traces]

@@ -1,0 +1,117 @@
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from reasoning_backends.nams.testing import FakeNams
+from tests.support import neo4j_server
+from tests.support.neo4j_server import CURRENT, LTS, Neo4jServer
+
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+HOSTED_NAMS_KEY = os.environ.get("MEMORY_API_KEY")
+
+_SETTINGS = ("NVIDIA_", "NVCF_", "OPENAI_", "MEMORY_", "REASONING_MEMORY_URL", "NO_COLOR", "FORCE_COLOR", "OTEL_")
+
+
+def unavailable(what, reason):
+    """In CI a missing part is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} tests were skipped: {reason}")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test reaches a real provider or store through the environment, or leaves files in the checkout."""
+    for name in os.environ:
+        if name.startswith(_SETTINGS):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@contextmanager
+def own_server(release):
+    if reason := neo4j_server.why_unavailable(release):
+        unavailable("bolt", reason)
+    with tempfile.TemporaryDirectory() as home, Neo4jServer(home, release) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def neo4j_lts():
+    if not (url := os.environ.get("REASONING_MEMORY_TEST_NEO4J_URL")):
+        with own_server(LTS) as server:
+            yield server.url
+        return
+    if neo4j_server.cypher(url, "MATCH (n) RETURN n.id LIMIT 1"):
+        pytest.fail("REASONING_MEMORY_TEST_NEO4J_URL names a database that holds data, and the tests would erase it.")
+    yield url
+    neo4j_server.wipe(url, schema=True)
+
+
+@pytest.fixture(scope="session")
+def neo4j_current():
+    with own_server(CURRENT) as server:
+        yield server.url
+
+
+@pytest.fixture
+def bolt_url(neo4j_lts):
+    neo4j_server.wipe(neo4j_lts)
+    return neo4j_lts
+
+
+@pytest.fixture
+def bolt_current_url(neo4j_current):
+    neo4j_server.wipe(neo4j_current)
+    return neo4j_current
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/runs.db"
+
+
+@pytest.fixture
+def nams(monkeypatch):
+    with FakeNams() as service:
+        monkeypatch.setenv("MEMORY_API_KEY", service.api_key)
+        yield service
+
+
+@pytest.fixture
+def nams_url(nams):
+    return nams.url
+
+
+@pytest.fixture
+def ledger_url(nams, tmp_path):
+    return f"{nams.url}?ledger={tmp_path}/ledger.db"
+
+
+@pytest.fixture(params=["sqlite", "bolt", "ledger"])
+def url(request):
+    """Each backend, in a form that keeps whole traces."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """Public data sets that are not part of this repository."""
+    folder = Path(os.environ.get("REASONING_MEMORY_DATA") or Path(__file__).parents[2] / "shared/data")
+    if not folder.is_dir():
+        pytest.skip("the public sample data is absent; REASONING_MEMORY_DATA names its folder")
+    return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under xdist, tests that share a Neo4j server run in one worker."""
+    for item in items:
+        parameters = getattr(item, "callspec", None) and item.callspec.params.values()
+        if "neo4j_lts" in item.fixturenames or any(
+            value == "bolt" for value in parameters or () if isinstance(value, str)
+        ):
+            item.add_marker(pytest.mark.xdist_group("neo4j"))
+        elif "neo4j_current" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("neo4j-current"))

@@ -1,0 +1,138 @@
+"""Starts a throwaway Neo4j Community server on loopback, from its makers' jars."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import neo4j
+
+LTS, CURRENT = "5.26.30", "2026.08.1"
+PASSWORD = "throwaway-secret"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def find_java(release):
+    """A `java` new enough for this release, or None."""
+    homes = [os.environ.get("JAVA_HOME"), *sorted(Path("/usr/lib/jvm").glob("*"))]
+    for java in [*(shutil.which("java", path=f"{home}/bin") for home in homes if home), shutil.which("java")]:
+        banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
+        major = int(found[1]) if (found := re.search(r'version "(\d+)', banner)) else 0
+        if 17 <= major <= 21 if release.startswith("5.") else major >= 21:
+            return java
+    return None
+
+
+def why_unavailable(release):
+    if not shutil.which("mvn"):
+        return "Maven is not installed"
+    if not find_java(release):
+        return f"Neo4j {release} needs Java {'17 or 21' if release.startswith('5.') else '21 or later'}"
+    return None
+
+
+def _jars(release):
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "neo4j-jars", release)
+    if not (folder / "complete").exists():
+        pom = Path(__file__).with_name("neo4j-pom.xml")
+        goal = ["dependency:copy-dependencies", f"-Drelease={release}", f"-DoutputDirectory={folder}"]
+        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", pom, *goal], check=True)
+        (folder / "complete").touch()
+    return folder
+
+
+class Neo4jServer:
+    def __init__(self, home, release=LTS, memory="1g"):
+        self.home, self.release, self.port = Path(home), release, free_port()
+        self.url = f"bolt://neo4j:{PASSWORD}@127.0.0.1:{self.port}"
+        self._process = None
+        self._java = [
+            find_java(release),
+            "-cp",
+            f"{_jars(release)}/*",
+            f"-Xmx{memory}",
+            "--add-modules=jdk.incubator.vector",
+        ]
+        self._java += [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.nio", "java.io", "sun.nio.ch")]
+        settings = {
+            "server.default_listen_address": "127.0.0.1",
+            "server.default_advertised_address": "127.0.0.1",
+            "server.bolt.enabled": "true",
+            "server.bolt.listen_address": f":{self.port}",
+            "server.bolt.advertised_address": f":{self.port}",
+            "server.http.enabled": "false",
+            "server.memory.pagecache.size": memory,
+            # Left on, these report to Neo4j or broadcast on the local network.
+            "dbms.usage_report.enabled": "false",
+            "client.allow_telemetry": "false",
+        }
+        if not release.startswith("5."):
+            settings |= {"server.fleet_discovery.enabled": "false", "dbms.fleet_manager.enabled": "false"}
+        (self.home / "conf").mkdir(parents=True)
+        (self.home / "conf/neo4j.conf").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        subprocess.run(
+            [*self._java, "org.neo4j.cli.AdminTool", "dbms", "set-initial-password", PASSWORD],
+            env=os.environ | {"NEO4J_HOME": str(self.home), "NEO4J_CONF": str(self.home / "conf")},
+            capture_output=True,
+            check=True,
+        )
+
+    def start(self):
+        main = "CommunityEntryPoint" if self.release.startswith("5.") else "Neo4jCommunity"
+        command = [*self._java, f"org.neo4j.server.{main}", f"--home-dir={self.home}", f"--config-dir={self.home}/conf"]
+        with (self.home / "output").open("ab") as output:
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+        deadline = time.monotonic() + 240
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                cypher(self.url, "MATCH (n) RETURN count(n)")
+                return self
+            except (neo4j.exceptions.DriverError, neo4j.exceptions.Neo4jError):
+                time.sleep(0.25)
+        self.kill()
+        raise RuntimeError(f"Neo4j did not start:\n{(self.home / 'output').read_text()[-3000:]}")
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *exc_info):
+        self.kill()
+
+
+def connection(url):
+    """The address, credentials and database in a store URL."""
+    parts = urlsplit(url)
+    password = unquote(parts.password or "") or os.environ.get("NEO4J_PASSWORD")
+    auth = (unquote(parts.username or "") or os.environ.get("NEO4J_USERNAME", "neo4j"), password)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", auth, parts.path.strip("/") or None
+
+
+def cypher(url, statement, **parameters):
+    address, auth, database = connection(url)
+    options = {"auth": auth, "telemetry_disabled": True, "notifications_min_severity": "OFF"}
+    with neo4j.GraphDatabase.driver(address, **options) as driver, driver.session(database=database) as session:
+        return session.run(statement, parameters).values()
+
+
+def wipe(url, schema=False):
+    """Empties the graph. The store's own node stays unless the schema goes too, which spares rebuilding it."""
+    kept = "" if schema else "WHERE NOT n:ReasoningMemoryStore"
+    cypher(url, f"MATCH (n) {kept} CALL (n) {{ DETACH DELETE n }} IN TRANSACTIONS")
+    cypher(url, "MATCH (n:ReasoningMemoryStore) REMOVE n.embedder, n.dimensions")
+    for (name,) in cypher(url, "SHOW CONSTRAINTS YIELD name") if schema else []:
+        cypher(url, f"DROP CONSTRAINT `{name}`")
+    for name, kind in cypher(url, "SHOW INDEXES YIELD name, type"):
+        if kind == "VECTOR" or (schema and kind != "LOOKUP"):
+            cypher(url, f"DROP INDEX `{name}`")

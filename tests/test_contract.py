@@ -1,0 +1,52 @@
+import os
+
+import pytest
+
+from reasoning_memory import connect
+from reasoning_memory.testing import StoreContract
+from tests.conftest import HOSTED_NAMS_KEY
+
+
+class Contract(StoreContract):
+    @pytest.fixture
+    async def store(self, url):
+        async with connect(url) as store:
+            yield store
+
+
+class TestSqlite(Contract):
+    @pytest.fixture
+    def url(self, sqlite_url):
+        return sqlite_url
+
+
+class TestSqliteInMemory(Contract):
+    @pytest.fixture
+    def url(self):
+        return "sqlite:///:memory:"
+
+
+class TestBolt(Contract):
+    @pytest.fixture
+    def url(self, bolt_url):
+        return bolt_url
+
+
+class TestBoltCurrentWithRouting(Contract):
+    @pytest.fixture
+    def url(self, bolt_current_url):
+        return bolt_current_url.replace("bolt://", "neo4j://") + "/neo4j"
+
+
+class TestNams(Contract):
+    @pytest.fixture
+    def url(self, nams, monkeypatch):
+        if hosted := os.environ.get("REASONING_MEMORY_TEST_NAMS_URL"):
+            monkeypatch.setenv("MEMORY_API_KEY", HOSTED_NAMS_KEY or "")
+        return hosted or nams.url
+
+
+class TestNamsWithLedger(Contract):
+    @pytest.fixture
+    def url(self, ledger_url):
+        return ledger_url
