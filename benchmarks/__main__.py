@@ -1,0 +1,39 @@
+"""python -m benchmarks --data FOLDER [SUITE ...]"""
+
+import argparse
+import asyncio
+import importlib
+import json
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from .data import Data
+from .report import Figure, draw_chart, table
+
+SUITES = ("bolt_recording", "bolt_search", "bolt_scale", "sqlite_recording", "sqlite_search", "sqlite_scale")
+SUITES += ("agent", "startup", "suggestions", "memory")
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Runs the benchmarks, prints their table and draws their chart.")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}")
+    parser.add_argument("--data", type=Path, required=True, help="holds tau-bench/ and metatool/")
+    parser.add_argument("--output", type=Path, default=Path(".benchmarks"))
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"unknown suite: {', '.join(unknown)}")
+    options.output.mkdir(exist_ok=True)
+    data = Data(options.data, options.output)
+    for suite in options.suites or SUITES:
+        with tempfile.TemporaryDirectory() as scratch:
+            figures = asyncio.run(importlib.import_module(f"benchmarks.{suite}").run(data, Path(scratch)))
+        (options.output / f"{suite}.json").write_text(json.dumps(list(map(asdict, figures))))
+        print(f"\n{suite}\n\n{table(figures)}", flush=True)
+    results = [path for suite in SUITES if (path := options.output / f"{suite}.json").exists()]
+    draw_chart(
+        [Figure(**row) for path in results for row in json.loads(path.read_text())], options.output / "chart.svg"
+    )
+
+
+main()

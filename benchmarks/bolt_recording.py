@@ -1,0 +1,46 @@
+"""The tau-bench runs into Neo4j, beside neo4j-agent-memory on the same server."""
+
+from statistics import median
+
+from reasoning_memory import connect
+from reasoning_memory._local_embedder import LocalEmbedder
+from tests.support.neo4j_server import Neo4jServer, wipe
+from tests.support.peer import peer_store
+
+from .data import record_step_by_step, steps_per_second
+from .report import faster, timed
+
+PEER = "neo4j-agent-memory"
+
+
+async def run(data, scratch):
+    runs = data.tau_runs()
+    rate = steps_per_second(runs)
+    with Neo4jServer(scratch, memory="3g") as server:
+
+        async def theirs(embedder):
+            wipe(server.url, schema=True)
+            async with peer_store(server.url, embedder) as peer:
+                await record_step_by_step(peer, runs[:10])
+                return (await timed(record_step_by_step(peer, runs)))[0]
+
+        async def ours(embedder):
+            wipe(server.url, schema=True)
+            async with connect(server.url, embedder=embedder) as store:
+                await record_step_by_step(store, runs[:10])
+                await store.flush()
+                waited, _ = await timed(record_step_by_step(store, runs))
+                return waited, waited + (await timed(store.flush()))[0]
+
+        # The first round of each warms the JVM.
+        rounds = [(await theirs(None), (await ours(None))[0]) for _ in range(4)][1:]
+        plain_theirs, plain_ours = map(median, zip(*rounds, strict=True))
+        async with connect(server.url, embedder=None) as store:
+            bulk = median([(await timed(store.put_traces(data.tau_runs())))[0] for _ in range(10)][5:])
+        embedding_theirs, (waited, searchable) = await theirs(LocalEmbedder()), await ours("local")
+    return [
+        faster("Neo4j: recording, embedder on, the caller's wait", waited, embedding_theirs, PEER, 6, rate),
+        faster("Neo4j: recording, embedder on, until searchable", searchable, embedding_theirs, PEER, 1),
+        faster("Neo4j: recording, no embedder", plain_ours, plain_theirs, PEER, 2.5, rate),
+        faster("Neo4j: put_traces, no embedder", bulk, plain_theirs, PEER, 50, rate),
+    ]

@@ -1,0 +1,43 @@
+"""Everyday calls and the viewer's pages at 10,000 and at 100,000 traces."""
+
+import random
+
+import httpx
+
+from reasoning_memory._viewer.server import build_app
+
+from .data import numbered_traces
+from .report import Figure, at_most, duration, median_of
+
+SMALL, LARGE = 10_000, 100_000
+
+
+async def measure_growth(store, label):
+    ids, times = [], []
+    for numbers in (range(SMALL), range(SMALL, LARGE)):
+        traces = list(numbered_traces(numbers, steps=3, calls=True))
+        await store.put_traces(traces)
+        ids += [trace.id for trace in traces]
+        del traces
+        calls = {
+            "get_trace_with_steps": store.get_trace_with_steps,
+            "a page of list_traces": lambda _: store.list_traces(),
+            "get_tool_stats": lambda _: store.get_tool_stats(),
+            "add_step": lambda id: store.add_step(id, thought="more"),
+        }
+        sample = random.Random(0).sample(ids, 2500)
+        times.append({name: (await median_of(call, sample[:500], sample[500:]))[0] for name, call in calls.items()})
+    figures = [
+        at_most(f"{label}: {name}, 100,000 traces", times[1][name], times[0][name], "at 10,000", 1.5) for name in calls
+    ]
+    async with httpx.AsyncClient(
+        transport=httpx.ASGITransport(build_app(store)), base_url="http://localhost"
+    ) as viewer:
+
+        async def page(path):
+            (await viewer.get(path)).raise_for_status()
+
+        for name, paths in (("run list", ["/"] * 100), ("page of a run", [f"/runs/{id}" for id in sample[:100]])):
+            seconds, _ = await median_of(page, paths[:50], paths[50:])
+            figures.append(Figure(f"{label}: the viewer's {name}, 100,000 traces", duration(seconds)))
+    return figures

@@ -1,0 +1,94 @@
+"""Timing, and the table and chart of results."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+
+@dataclass
+class Figure:
+    work: str
+    ours: str
+    beside: str = ""
+    result: str = ""
+    target: str = ""
+    met: bool | None = None
+    #: For the chart: how many times faster than a peer, and the target for that.
+    speedup: tuple[float, float] | None = None
+
+
+def faster(work, ours, theirs, peer, target, unit=None):
+    """`ours` and `theirs` are seconds."""
+    unit, ratio = unit or duration, theirs / ours
+    return Figure(
+        work,
+        unit(ours),
+        f"{peer}: {unit(theirs)}",
+        f"{ratio:.1f}x faster",
+        f"{target:g}x",
+        ratio >= target,
+        (ratio, target),
+    )
+
+
+def at_most(work, ours, base, label, target, unit=None):
+    unit, ratio = unit or duration, ours / base
+    return Figure(work, unit(ours), f"{label}: {unit(base)}", f"{ratio:.2f}x", f"at most {target:g}x", ratio <= target)
+
+
+def at_least(work, value, target, beside=""):
+    return Figure(work, f"{value:.3f}", beside, "", f"{target:.3f}", bool(value >= target))
+
+
+def duration(seconds):
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{2 if seconds < 0.001 else 1}f} ms"
+
+
+def megabytes(size):
+    return f"{size / 1e6:.0f} MB"
+
+
+async def timed(work):
+    started = time.perf_counter()
+    answer = await work
+    return time.perf_counter() - started, answer
+
+
+async def median_of(call, inputs, warm_up):
+    """The median seconds over `inputs`, and the answers. The warm-up inputs are other ones."""
+    for item in warm_up:
+        await call(item)
+    times, answers = zip(*[await timed(call(item)) for item in inputs], strict=True)
+    return statistics.median(times), answers
+
+
+def table(figures):
+    rows = [("Work", "Ours", "Beside", "Ratio", "Target"), ("---",) * 5]
+    for figure in figures:
+        verdict = {True: ": met", False: ": **missed**", None: ""}[figure.met]
+        rows.append((figure.work, figure.ours, figure.beside, figure.result, figure.target + verdict))
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def draw_chart(figures, path):
+    import matplotlib
+
+    matplotlib.use("agg")
+    from matplotlib import pyplot
+
+    shown = [figure for figure in reversed(figures) if figure.speedup]
+    if not shown:
+        return
+    pyplot.rcParams.update({"svg.fonttype": "none", "font.size": 9, "svg.hashsalt": "chart"})
+    chart, axes = pyplot.subplots(figsize=(9, 0.42 * len(shown) + 1.2), layout="constrained")
+    labels = [f"{figure.work}\nbeside {figure.beside.partition(':')[0]}" for figure in shown]
+    ratios, targets = zip(*(figure.speedup for figure in shown), strict=True)
+    axes.barh(labels, ratios, height=0.6, color=["#2f6fde" if figure.met else "#c9761c" for figure in shown])
+    axes.scatter(targets, labels, marker="|", s=300, color="black", zorder=3)
+    for row, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
+        axes.text(max(ratio, target) * 1.08, row, f"{ratio:.1f}x", va="center")
+    axes.set(xscale="log", xlim=(0.5, 2 * max(ratios + targets)))
+    axes.set_xlabel("times faster than the peer (black mark: target; orange: missed)")
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.spines[["top", "right"]].set_visible(False)
+    chart.savefig(path, metadata={"Date": None})
