@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from reasoning_backends.nams.testing import FakeNams
 from tests.support import neo4j_server
@@ -11,6 +12,18 @@ from tests.support.neo4j_server import CURRENT, LTS, Neo4jServer
 
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 HOSTED_NAMS_KEY = os.environ.get("MEMORY_API_KEY")
+
+# `make test-long` runs the fault tests at full length, with new random choices each time.
+LONG = bool(os.environ.get("REASONING_MEMORY_TEST_LONG"))
+settings.register_profile(
+    "project",
+    max_examples=3000 if LONG else 200,
+    derandomize=not LONG,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("project")
 
 _SETTINGS = ("NVIDIA_", "NVCF_", "OPENAI_", "MEMORY_", "REASONING_MEMORY_URL", "NO_COLOR", "FORCE_COLOR", "OTEL_")
 

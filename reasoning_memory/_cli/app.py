@@ -3,6 +3,8 @@
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+import typer
+
 from . import changing, looking, moving
 from .common import blocking, new_app, run_app
 
@@ -22,8 +24,12 @@ _COMMANDS: dict[str, Callable[..., Coroutine[Any, Any, None]]] = {
 }
 
 
-def main() -> None:
+def build_app() -> typer.Typer:
     app = new_app("Look through, grade and move what agents have recorded.")
     for name, command in _COMMANDS.items():
         app.command(name)(blocking(command))
-    run_app(app)
+    return app
+
+
+def main() -> None:
+    run_app(build_app())

@@ -80,13 +80,14 @@ class _Importer:
         # Spans, and messages on lines of their own, make sense only together.
         spans: list[Span] = []
         messages: list[Any] = []
-        line = 0
+        line, has_spans = 0, False
         for line, record in records(file):
             if is_message(record):
                 messages.append(record)
             elif isinstance(record, dict) and record.keys() & {"resourceSpans", "span_id"}:
                 try:
                     spans += otlp.spans_of(record)
+                    has_spans = True
                 except InvalidInputError as error:
                     self.report.problems.append(f"{name}:{line}: {error}")
             else:
@@ -95,7 +96,7 @@ class _Importer:
             self.report.problems.append(f"{name}: The file has no records.")
         if messages:
             yield from self._checked(f"{name}:1", chat.read, messages)
-        if spans:
+        if has_spans:
             yield from self._checked(f"{name}:1", _read_spans, spans)
 
     def _checked(self, origin: str, read: Callable[[Any], list[ReasoningTrace]], record: Any) -> list[ReasoningTrace]:

@@ -113,7 +113,10 @@ def made(session: str, task: str, minute: int = 0, tools: Sequence[str] = (), **
     """A successful trace with one step, which repeats the task."""
     at = START + timedelta(minutes=minute)
     calls = [ToolCall(tool_name=name, created_at=at) for name in tools]
-    defaults: dict[str, Any] = {"success": True, "steps": [ReasoningStep(thought=task, tool_calls=calls, created_at=at)]}
+    defaults: dict[str, Any] = {
+        "success": True,
+        "steps": [ReasoningStep(thought=task, tool_calls=calls, created_at=at)],
+    }
     return ReasoningTrace(session_id=session, task=task, started_at=at, **(defaults | fields))
 
 

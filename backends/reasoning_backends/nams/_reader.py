@@ -1,5 +1,6 @@
 """Joins the ledger's traces with what the service holds."""
 
+import heapq
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from functools import partial
 from uuid import NAMESPACE_URL, UUID, uuid5
@@ -59,11 +60,18 @@ class Reader:
         async for conversation in self._sessions.conversations():
             name = conversation["id"] if conversation["id"] in known_sessions else session_of(conversation)
             conversations.setdefault(name, []).append(conversation["id"])
-            starts.setdefault(name, to_micros(wire.created(conversation)))
+            created = to_micros(wire.created(conversation))
+            starts[name] = min(created, starts.get(name, created))
+        # Sessions overlap in time, so a trace waits here until no unread session can hold an older one.
+        waiting: list[tuple[int, str, ReasoningTrace]] = []
         for name in sorted(starts, key=lambda name: (starts[name], name)):
+            while waiting and waiting[0][0] < starts[name]:
+                yield heapq.heappop(waiting)[2]
             for trace in await self.session(name, None, conversations.get(name, [])):
                 if trace.session_id == name:  # A conversation may be known both by its name and by its id.
-                    yield trace
+                    heapq.heappush(waiting, (to_micros(trace.started_at), str(trace.id), trace))
+        while waiting:
+            yield heapq.heappop(waiting)[2]
 
     async def _known(self, id: UUID, with_steps: bool, readings: dict[str, wire.Conversation]) -> ReasoningTrace | None:
         """The ledger's copy, with any calls that other clients added to its steps."""

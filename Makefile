@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+
+.PHONY: demo test lint test-install test-lowest test-long test-local-model bench
+
+demo: .venv/installed
+	$(BIN)/reasoning-agent demo
+
+test: .venv/installed-dev
+	$(PYTEST)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The demo outside the checkout, installed from the wheel and from a git URL.
+test-install: .venv/installed-dev
+	tests/install.sh $(abspath $(BIN))/uv
+
+# The oldest release of each dependency that pyproject.toml admits.
+test-lowest: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct \
+		--editable . --requirements pyproject.toml --all-extras --group dev
+	.venv-lowest/bin/pytest -q --numprocesses 2 --dist loadgroup
+
+test-long: .venv/installed-dev
+	REASONING_MEMORY_TEST_LONG=1 $(PYTEST) tests/faults tests/formats/test_files.py tests/agent/test_stream.py
+
+# MODEL_URL is a running server, such as llama.cpp's: http://127.0.0.1:8089/v1
+test-local-model: .venv/installed-dev
+	REASONING_MEMORY_TEST_MODEL_URL=$(MODEL_URL) $(BIN)/pytest -q -s -m local_model
+
+# DATA is the folder that docs/performance.md describes. SUITES picks some of the benchmarks.
+bench: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[neo4j,ui]' --group bench
+	$(BIN)/python -m benchmarks --data $(DATA) $(SUITES)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
+	$(BIN)/pip install --quiet --editable '.[ui]'
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[neo4j,otel,testing,ui]' --group dev
+	touch $@

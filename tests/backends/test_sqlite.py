@@ -1,0 +1,128 @@
+import asyncio
+import random
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.data import Ready, numbered_traces, recall, row_of
+from reasoning_backends.sqlite import _backend, _index
+from reasoning_memory import StorageError, StorageFormatError, UnavailableError, connect, connect_sync
+from tests.support.examples import AngleEmbedder, command, everything, fill, made, output_of, rich_trace
+
+
+def sql(path, script):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+
+
+def folder():
+    return {path.name: path.read_bytes() for path in Path().iterdir() if not path.name.endswith("-shm")}
+
+
+@pytest.mark.parametrize("kind", ["text", "one byte", "database", "logged", "newer"])
+def test_a_file_that_is_not_ours_is_left_untouched(kind):
+    if kind in ("text", "one byte"):
+        Path("file").write_text("x" if kind == "one byte" else "notes\n" * 100)
+    elif kind == "database":
+        sql("file", "CREATE TABLE traces (x)")
+    elif kind == "logged":
+        with closing(sqlite3.connect("live")) as db:
+            db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE theirs (x)")
+            for suffix in ("", "-wal"):
+                shutil.copy(f"live{suffix}", f"file{suffix}")
+    else:
+        connect_sync("file").close()
+        sql("file", "PRAGMA user_version = 99")
+    before = folder()
+    with pytest.raises(StorageFormatError, match="version 99" if kind == "newer" else "not a reasoning-memory"):
+        connect_sync("file")
+    assert folder() == before
+
+
+async def test_an_upgrade_is_all_or_nothing(monkeypatch):
+    await fill("runs.db", traces := [rich_trace(0)])
+    released = _backend.FORMAT
+
+    def next_release(*statements):
+        monkeypatch.setattr(_backend, "FORMAT", replace(released, migrations=[*released.migrations, statements]))
+
+    next_release("CREATE TABLE added (x)", "not sql")
+    with pytest.raises(StorageError):
+        await everything("runs.db")
+    next_release("CREATE TABLE added (x)")
+    assert await everything("runs.db") == await everything("runs.db") == traces
+
+
+async def test_a_locked_file_blocks_neither_the_loop_nor_readers():
+    async with connect("runs.db", embedder=None, timeout=0.5) as store:
+        with closing(sqlite3.connect("runs.db", isolation_level=None)) as rival:
+            rival.execute("BEGIN IMMEDIATE")
+            write = asyncio.create_task(store.start_trace("s", "task"))
+            await asyncio.sleep(0)
+            assert await store.list_traces() == [] and not write.done()
+            with pytest.raises(UnavailableError, match="locked"):
+                await write
+
+
+@pytest.mark.parametrize("by_command", [False, True])
+async def test_deleted_text_leaves_the_file(by_command):
+    choice = random.Random(0)
+    async with connect("runs.db", embedder=AngleEmbedder()) as store:
+        doomed = []
+        for number in range(300):
+            word = "DOOMED" if number % 3 == 0 else "spared"
+            trace = await store.start_trace(word, word * choice.randint(1, 200), user_identifier=word)
+            step = await store.add_step(trace.id, thought=word * choice.randint(1, 2000))
+            await store.record_tool_call(step.id, word, {word: word}, result=word, auto_observation=True)
+            await store.complete_trace(trace.id, outcome=word * choice.randint(1, 50), success=True)
+            doomed += [trace.id] * (word == "DOOMED")
+        await store.flush()
+        if by_command:
+            command("delete", "--user", "DOOMED", "--yes", "--store", "runs.db")
+        for id in [] if by_command else doomed:
+            await store.delete_trace(id)
+        assert {hit.task[:6] for hit in await store.get_similar_traces("DOOMED", threshold=0, limit=300)} == {"spared"}
+        # By another process: closing a descriptor of the file here would drop SQLite's locks on it.
+        assert (
+            output_of("import glob; print(sum(open(f, 'rb').read().count(b'DOOMED') for f in glob.glob('*.db*')))")
+            == "0\n"
+        )
+
+
+async def test_search_among_50_000_vectors_is_full_and_right(monkeypatch):
+    monkeypatch.setattr(_index, "_CACHE_BYTES", 2**23)  # Small enough to fill and start over.
+    noise = np.random.default_rng(0)
+    # All in one corner of the space, as some embedders' vectors are: the hardest case for short codes.
+    points = (
+        0.5 + noise.standard_normal((500, 384))[noise.integers(500, size=50_020)] + noise.standard_normal((50_020, 384))
+    )
+    points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32)
+    vectors, queries, numbers = points[:50_000], points[50_000:], np.arange(50_000)
+    traces = list(numbered_traces(range(50_000)))
+    for trace in traces[::1000]:
+        trace.user_identifier = "one in a thousand"
+    async with connect("runs.db", embedder=Ready(vectors, queries)) as store:
+        await store.put_traces(traces)
+
+        async def search(user):
+            options = {"limit": 10, "threshold": 0, "user_identifier": user}
+            return [
+                [row_of(t.task) for t in await store.get_similar_traces(f"query {n}", **options)] for n in range(20)
+            ]
+
+        assert recall(await search("one in a thousand"), vectors, numbers % 1000 == 0, queries) == 1
+        found = await search(None)
+        assert recall(found, vectors, numbers % 2 == 0, queries) >= 0.99
+        index = store.backend._searcher._indexes["trace"]
+        for row in found[0]:
+            await store.delete_trace(traces[row].id)
+        await store.put_traces([made("s", "query 1", steps=[])])
+        assert (await store.get_similar_traces("query 1"))[0].metadata["similarity"] == 1
+        after = await store.get_similar_traces("query 0", limit=10, threshold=0)
+        assert len(after) == 10 and not {row_of(trace.task) for trace in after} & set(found[0])
+        assert store.backend._searcher._indexes["trace"] is index

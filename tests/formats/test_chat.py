@@ -1,0 +1,90 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from reasoning_memory import InvalidInputError
+from reasoning_memory._models import calls_of
+from reasoning_memory.formats import chat
+
+
+def calling(*calls):
+    specs = [{"id": id, "type": "function", "function": {"name": name, "arguments": text}} for id, name, text in calls]
+    return {"role": "assistant", "content": None, "tool_calls": specs}
+
+
+def result(id, content):
+    return {"role": "tool", "tool_call_id": id, "content": content}
+
+
+MESSAGES = [
+    {"role": "system", "content": "Be kind."},
+    {"role": "assistant", "content": "Welcome."},
+    {
+        "role": "user",
+        "content": [{"type": "text", "text": "Book it."}, {"type": "image_url", "image_url": {"url": "x"}}],
+    },
+    calling(("1", "find", '{"q":1}'), ("2", "price", "{}")) | {"reasoning_content": "Look first."},
+    result("1", "found"),
+    result("2", "Error: closed"),
+    {"role": "user", "content": "Try again."},
+    calling(("1", "price", "{}")),
+    result("1", "12"),
+    {"role": "user", "content": "One."},
+    {"role": "system", "content": "Two."},
+    {"role": "assistant", "content": "Booked."},
+    {"role": "user", "content": "Thanks."},
+]
+
+
+def test_a_conversation_becomes_a_trace_and_back():
+    (trace,) = chat.read({"messages": MESSAGES, "reward": 0.5, "trial": 3})
+    assert (trace.task, trace.outcome, trace.success, trace.metadata["trial"]) == ("Book it.", "Booked.", True, 3)
+    assert [(c.tool_name, c.result, c.status) for c in calls_of(trace)] == [
+        ("find", "found", "success"),
+        ("price", "Error: closed", "error"),
+        ("price", "12", "success"),
+    ]
+    assert (trace.steps[1].thought, trace.steps[2].metadata["user_message"]) == ("Look first.", "Try again.")
+    assert chat.write(trace) == {"messages": MESSAGES}
+
+
+def test_legacy_broken_and_unanswered_calls():
+    legacy = {"role": "assistant", "function_call": {"name": "old", "arguments": '{"a": "x'}}
+    replies = [{"role": "function", "name": "old", "content": "ok"}, result("9", "stray")]
+    (trace,) = chat.read([{"role": "user", "content": "hi"}, legacy, *replies, calling(("1", "new", ""))])
+    old, new = calls_of(trace)
+    assert (old.result, old.metadata["raw_arguments"], new.status, trace.success) == ("ok", '{"a": "x', "pending", None)
+    assert trace.steps[0].metadata["observations"] == ["stray"]
+
+
+def test_ids_tell_repeated_tasks_and_reused_ids_apart():
+    def id_of(task, **fields):
+        return chat.read({"traj": [{"role": "user", "content": task}], **fields})[0].id
+
+    assert len({id_of("a", trial=1), id_of("a", trial=2), id_of("a", id=1), id_of("b", id=1)}) == 4
+    assert id_of("a", id=1) == id_of("a", id=1, success=True)
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2026-01-31T09:00:00Z",
+        "2026-01-31 10:00+01:00",
+        "2026/01/31 09:00",
+        "31/01/2026 9:00 AM",
+        "Sat, 31 Jan 2026 09:00:00 GMT",
+        1769850000,
+        "1769850000000",
+    ],
+)
+def test_spellings_of_a_time(time):
+    assert chat.read({"messages": MESSAGES, "timestamp": time})[0].started_at == datetime(2026, 1, 31, 9, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("timestamp", "01/02/2026"), ("timestamp", "March 5"), ("timestamp", "soon"), ("success", "maybe")],
+)
+def test_an_unclear_value_is_named(field, value):
+    with pytest.raises(InvalidInputError, match=value):
+        chat.read({"messages": MESSAGES, field: value})

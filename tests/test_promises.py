@@ -1,0 +1,105 @@
+"""What a release promises: its public names, and that what it stored opens whole.
+
+The files in `samples/` were written by the release that introduced each format. Never regenerate one: add the next.
+"""
+
+import enum
+import importlib
+import inspect
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import typer
+from pydantic import BaseModel
+
+from reasoning_agent._base import Options
+from reasoning_agent._cli import app as agent_app
+from reasoning_backends.sqlite._codes import encode
+from reasoning_memory import connect
+from reasoning_memory._cli.app import build_app
+from reasoning_memory.formats import import_files
+from tests.support.examples import AngleEmbedder, everything, rich_trace
+from tests.support.neo4j_server import cypher, wipe
+
+SAMPLES = Path(__file__).with_name("samples")
+TRACES = [rich_trace(number) for number in range(3)]
+MODULES = [
+    "reasoning_memory",
+    *(f"reasoning_memory.{name}" for name in ("backend", "formats", "otel", "testing")),
+    *(f"reasoning_memory.formats.{name}" for name in ("agent_run", "atif", "chat", "jsonl", "otlp")),
+    "reasoning_backends.nams.testing",
+    "reasoning_agent",
+    *(f"reasoning_agent.{name}" for name in ("events", "helpers", "testing")),
+]
+
+
+async def assert_opens_whole(url):
+    assert await everything(url) == TRACES
+    async with connect(url, embedder=(embedder := AngleEmbedder())) as store:
+        assert [trace.id for trace in await store.get_similar_traces("@1.9", success_only=False)] == [t.id for t in TRACES[::-1]]
+        assert [(tool.name, tool.total_calls, tool.failed_calls) for tool in await store.get_tool_stats()] == [("book", 3, 3), ("search", 3, 0)]
+        assert (await store.add_step(TRACES[0].id)).step_number == 3
+    # The last trace was stored still waiting for its vectors.
+    assert sorted(embedder.texts) == ["@1.9", "@2 task", "Thought: @2 think Action: act Observation: see"]
+
+
+async def test_sqlite_version_1():
+    await assert_opens_whole(shutil.copy(SAMPLES / "sqlite-1.db", "."))
+    with closing(sqlite3.connect("sqlite-1.db")) as db:
+        code, vector = db.execute("SELECT code, vector FROM trace_vectors").fetchone()
+    assert encode(np.frombuffer(vector, "<f4")[None]).tobytes() == code
+
+
+async def test_graph_version_1(bolt_url):
+    wipe(bolt_url, schema=True)
+    cypher(bolt_url, (SAMPLES / "graph-1.cypher").read_text("utf-8"))
+    await assert_opens_whole(bolt_url)
+
+
+async def test_ledger_version_1(nams):
+    assert await everything(f"{nams.url}?ledger={shutil.copy(SAMPLES / 'ledger-1.db', '.')}") == TRACES
+
+
+async def test_export_version_1():
+    async with connect("runs.db", embedder=None) as store:
+        await import_files(store, SAMPLES / "export-1.jsonl")
+    assert await everything("runs.db") == TRACES
+
+
+def signature(function):
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature(bare))
+
+
+def lines_for(name, value):
+    if inspect.isfunction(value):
+        yield f"{name}{signature(value)}{' async' * inspect.iscoroutinefunction(value)}"
+    elif not inspect.isclass(value) or name.endswith("StoreContract"):
+        yield name
+    elif issubclass(value, BaseModel | enum.Enum):
+        yield from (f"{name}.{field}" for field in getattr(value, "model_fields", value))
+    else:
+        yield f"{name} < {value.__base__.__name__}" if issubclass(value, Exception) else name
+        yield from (f"{name}.{field}" for field in getattr(value, "_fields", ()))
+        for member, found in inspect.getmembers(value, lambda found: inspect.isfunction(found) or isinstance(found, property)):
+            ours = isinstance(found, property) or (found.__module__ or "").startswith("reasoning_")
+            if ours and (member == "__init__" or not member.startswith("_")):
+                yield from lines_for(f"{name}.{member}", found)
+
+
+def public_api():
+    for module in map(importlib.import_module, MODULES):
+        for name in module.__all__:
+            yield from lines_for(f"{module.__name__}.{name}", getattr(module, name))
+    yield from (f"agent option {name}" for name in Options.__annotations__)
+    for program, app in (("reasoning-memory", build_app()), ("reasoning-agent", agent_app)):
+        for name, command in typer.main.get_command(app).commands.items():
+            yield from (f"{program} {name} {' '.join(option.opts + option.secondary_opts)}" for option in command.params)
+
+
+def test_the_public_api_is_the_pinned_one():
+    """A line may be added to the file. One that goes or changes is a broken promise, unless a parameter was added."""
+    assert list(public_api()) == (SAMPLES / "public-api.txt").read_text().splitlines()
