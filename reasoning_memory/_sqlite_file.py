@@ -19,6 +19,18 @@ MEMORY = ":memory:"
 # Takes `listed(values)`: one statement serves any number of values.
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 
+_SETTINGS = (
+    "synchronous = NORMAL",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "cache_size = -16000",
+    # A statement that fires a trigger keeps a journal, which would otherwise go through a temporary file.
+    "temp_store = MEMORY",
+    # Each checkpoint waits for the disk twice.
+    "wal_autocheckpoint = 8000",
+    "journal_size_limit = 50000000",
+)
+
 
 def listed(values: Iterable[object]) -> tuple[str]:
     return (json.dumps(list(values), default=str),)
@@ -81,7 +93,7 @@ class SqliteFile:
                 self._db = self._connect(MEMORY)
             else:
                 self._open_file(Path(self.path))
-            for setting in ("synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON", "cache_size = -16000"):
+            for setting in _SETTINGS:
                 self._db.execute(f"PRAGMA {setting}")
             outdated = self._version(self._db) < len(self._format.migrations)
         if outdated:

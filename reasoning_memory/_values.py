@@ -30,6 +30,8 @@ class TooLargeError(InvalidInputError):
 
 def storable(value: Any, what: str = "The value") -> Any:
     """A copy of `value` made of JSON types. Raises only past the limits."""
+    if value is None or (type(value) is str and len(value) <= MAX_VALUE_SIZE):
+        return value and valid_text(value)
     return _Converter(what).convert(value, 0)
 
 
@@ -60,9 +62,11 @@ class _Converter:
 
     def convert(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        self._spend(len(value) if kind is str else _ITEM_SIZE)
+        self._room -= len(value) if kind is str else _ITEM_SIZE
+        if self._room < 0:
+            raise self._too_large()
         if kind is str:
-            return valid_text(value)
+            return value if value.isascii() else valid_text(value)
         if value is None or kind is bool:
             return value
         if kind is int:
@@ -83,7 +87,7 @@ class _Converter:
             converted: dict[str, Any] = {}
             for key, item in plain.items():
                 name = self.convert(key, depth + 1)
-                name = name if isinstance(name, str) else to_json(name)
+                name = name if type(name) is str else to_json(name)
                 # 1 and "1" are two keys in Python and one in JSON.
                 while name in converted or (name is not key and name != key and name in plain):
                     name += "_"
@@ -92,17 +96,14 @@ class _Converter:
         finally:
             self._ancestors.discard(id(value))
 
-    def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
-            raise TooLargeError(f"{self._what} is larger than the limit of {MAX_VALUE_SIZE:,} characters.")
+    def _too_large(self) -> TooLargeError:
+        return TooLargeError(f"{self._what} is larger than the limit of {MAX_VALUE_SIZE:,} characters.")
 
     def _simplify(self, value: Any) -> Any:
         try:
             if type(value).__module__.partition(".")[0] == "numpy" and hasattr(value, "tolist"):
-                # Paid in advance and given back, so that a huge array is refused before it is unpacked.
-                self._spend(value.size * _ITEM_SIZE)
-                self._room += value.size * _ITEM_SIZE
+                if value.size * _ITEM_SIZE > self._room:  # Refused before it is unpacked.
+                    raise self._too_large()
                 unpacked = value.tolist()
                 return str(value) if type(unpacked) is type(value) or value.dtype.kind == "M" else unpacked
             return _one_step_plainer(value)

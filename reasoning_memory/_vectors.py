@@ -18,7 +18,8 @@ logger = logging.getLogger("reasoning_memory")
 Progress = Callable[[int, int], None]
 
 _BATCH = 256
-_GATHER_SECONDS = 0.05
+_PAUSE_SECONDS = 0.05
+_LONGEST_WAIT_SECONDS = 5.0
 # A script that records a little and exits should not pay for loading a model.
 _SECONDS_BEFORE_LOADING = 2.0
 _SECONDS_AFTER_FAILURE = 30.0
@@ -108,8 +109,11 @@ class VectorQueue:
 
     async def _work_in_background(self, embedder: CheckedEmbedder) -> None:
         while self._woken:
-            await asyncio.sleep(_GATHER_SECONDS if embedder.loaded else _SECONDS_BEFORE_LOADING)
-            self._woken = False
+            # A burst of writes gets the processor to itself, and makes for full batches.
+            deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+            while self._woken and time.monotonic() < deadline:
+                self._woken = False
+                await asyncio.sleep(_PAUSE_SECONDS if embedder.loaded else _SECONDS_BEFORE_LOADING)
             try:
                 await self._drain(embedder, self._owner, None)
             except ReasoningMemoryError as error:

@@ -39,8 +39,13 @@ MODULES = [
 async def assert_opens_whole(url):
     assert await everything(url) == TRACES
     async with connect(url, embedder=(embedder := AngleEmbedder())) as store:
-        assert [trace.id for trace in await store.get_similar_traces("@1.9", success_only=False)] == [t.id for t in TRACES[::-1]]
-        assert [(tool.name, tool.total_calls, tool.failed_calls) for tool in await store.get_tool_stats()] == [("book", 3, 3), ("search", 3, 0)]
+        assert [trace.id for trace in await store.get_similar_traces("@1.9", success_only=False)] == [
+            t.id for t in TRACES[::-1]
+        ]
+        assert [(tool.name, tool.total_calls, tool.failed_calls) for tool in await store.get_tool_stats()] == [
+            ("book", 3, 3),
+            ("search", 3, 0),
+        ]
         assert (await store.add_step(TRACES[0].id)).step_number == 3
     # The last trace was stored still waiting for its vectors.
     assert sorted(embedder.texts) == ["@1.9", "@2 task", "Thought: @2 think Action: act Observation: see"]
@@ -70,7 +75,9 @@ async def test_export_version_1():
 
 
 def signature(function):
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in inspect.signature(function).parameters.values()]
+    bare = [
+        parameter.replace(annotation=parameter.empty) for parameter in inspect.signature(function).parameters.values()
+    ]
     return str(inspect.Signature(bare))
 
 
@@ -84,7 +91,9 @@ def lines_for(name, value):
     else:
         yield f"{name} < {value.__base__.__name__}" if issubclass(value, Exception) else name
         yield from (f"{name}.{field}" for field in getattr(value, "_fields", ()))
-        for member, found in inspect.getmembers(value, lambda found: inspect.isfunction(found) or isinstance(found, property)):
+        for member, found in inspect.getmembers(
+            value, lambda found: inspect.isfunction(found) or isinstance(found, property)
+        ):
             ours = isinstance(found, property) or (found.__module__ or "").startswith("reasoning_")
             if ours and (member == "__init__" or not member.startswith("_")):
                 yield from lines_for(f"{name}.{member}", found)
@@ -97,7 +106,9 @@ def public_api():
     yield from (f"agent option {name}" for name in Options.__annotations__)
     for program, app in (("reasoning-memory", build_app()), ("reasoning-agent", agent_app)):
         for name, command in typer.main.get_command(app).commands.items():
-            yield from (f"{program} {name} {' '.join(option.opts + option.secondary_opts)}" for option in command.params)
+            yield from (
+                f"{program} {name} {' '.join(option.opts + option.secondary_opts)}" for option in command.params
+            )
 
 
 def test_the_public_api_is_the_pinned_one():

@@ -4,6 +4,7 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
@@ -57,7 +58,7 @@ def checked_arguments(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
             model = tool.arguments.model_validate(arguments)
             fields = tool.arguments.model_fields
             return {str(fields[name].alias): value for name, value in model}
-        if _parameters(tool.func):
+        with suppress(ValueError):  # It has no signature to check against.
             inspect.signature(tool.func).bind(**arguments)
         return arguments
     except (ValidationError, TypeError) as error:

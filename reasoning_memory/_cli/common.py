@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import logging
 import os
 import sys
@@ -83,6 +84,7 @@ class _Notes(logging.Handler):
 
 
 def run_app(app: typer.Typer) -> None:
+    gc.freeze()  # What was imported stays to the end; looking through it again is a tenth of a short command.
     for name in ("reasoning_memory", "reasoning_agent"):
         logging.getLogger(name).addHandler(_Notes())
     for name in ("neo4j", "huggingface_hub"):  # What they log, our own error says again.

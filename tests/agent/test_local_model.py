@@ -17,11 +17,15 @@ def calculator(expression: str) -> float:
 
 def run(task, **extra_body):
     url = os.environ.get("REASONING_MEMORY_TEST_MODEL_URL") or pytest.fail("Give MODEL_URL to make.")
-    with Agent([calculator], base_url=url, model="local", extra_body={"temperature": 0, "max_tokens": 200, **extra_body}) as agent:
+    with Agent(
+        [calculator], base_url=url, model="local", extra_body={"temperature": 0, "max_tokens": 200, **extra_body}
+    ) as agent:
         return agent.run(task)[1]
 
 
-@pytest.mark.parametrize(("task", "result"), [("What is 17 * 23?", 391), ("Add 120 and 35.", 155), ("What is 144 / 12?", 12)])
+@pytest.mark.parametrize(
+    ("task", "result"), [("What is 17 * 23?", 391), ("Add 120 and 35.", 155), ("What is 144 / 12?", 12)]
+)
 def test_it_reasons_calls_and_answers(task, result):
     reasoning = run(task)
     assert reasoning.steps[0].thinking and reasoning.steps[0].tools[0].result == result

@@ -16,15 +16,24 @@ from ._server import IdTakenError, Run, Server
 if TYPE_CHECKING:
     from reasoning_memory._embedders import Vector
 
+
+def _copied(row: str, *names: str) -> str:
+    # Properties given in CREATE are written in one go; SET writes them one by one.
+    return ", ".join(f"{name}: {row}.{name}" for name in names)
+
+
 # Each of these pieces writes the node named in it from `trace`, `step` or `call`, a map made below.
 _SET_TRACE = f"""SET t += trace.properties,
         t.started_at = {time_from("trace.started_at")}, t.completed_at = {time_from("trace.completed_at")}
     FOREACH (user IN trace.users | MERGE (u:User {{identifier: user}})
         ON CREATE SET u.id = user, u.created_at = datetime() MERGE (u)-[:HAS_TRACE]->(t))"""
-_CREATE_STEP = f"""CREATE (t)-[:HAS_STEP {{order: number}}]->(s:ReasoningStep)
-    SET s = step.properties, s.step_number = number, s.timestamp = {time_from("step.created_at")}"""
-_CREATE_CALL = f"""CREATE (s)-[:USES_TOOL]->(c:ToolCall)-[:INSTANCE_OF]->(tool)
-    SET c = call.properties, c.position = position, c.timestamp = {time_from("call.created_at")}"""
+_CREATE_STEP = f"""CREATE (t)-[:HAS_STEP {{order: number}}]->(s:ReasoningStep {{
+    step_number: number, timestamp: {time_from("step.created_at")},
+    {_copied("step", "id", "thought", "action", "observation", "metadata", "embedding_mark", "embedding_skipped")}}})"""
+_CREATE_CALL = f"""CREATE (s)-[:USES_TOOL]->(c:ToolCall {{
+    position: position, timestamp: {time_from("call.created_at")},
+    {_copied("call", *(name for name in ToolCall.model_fields if name not in ("step_id", "created_at")))}
+    }})-[:INSTANCE_OF]->(tool)"""
 _MARK_STEP = "s.embedding_mark = CASE WHEN s.embedding_skipped THEN null ELSE coalesce($mark, s.embedding_mark) END"
 
 # Edges for Cypher users and for the peer. We read ids and entities back from properties.
@@ -66,11 +75,6 @@ def _trace(trace: ReasoningTrace, marking: Row) -> Row:
     return {"properties": properties, "users": [trace.user_identifier] if trace.user_identifier else [], **times}
 
 
-def _child(row: Row, parent: str) -> Row:
-    properties = {name: value for name, value in row.items() if value is not None and name != parent}
-    return {"created_at": properties.pop("created_at"), "properties": properties}
-
-
 def _touches(step_id: object, entities: Iterable[EntityRef]) -> list[Row]:
     return [{"step": str(step_id), **vars(entity)} for entity in entities]
 
@@ -107,7 +111,7 @@ async def add_step(server: Server, step: ReasoningStep, mark: str | None) -> Rea
             f"""MATCH (t:ReasoningTrace {{id: $trace_id}}) {lock("t")}
             WITH t, $step AS step, COUNT {{ (t)-[:HAS_STEP]->() }} + 1 AS number {_CREATE_STEP} RETURN number""",
             trace_id=str(step.trace_id),
-            step=_child(step_row(step) | _marking(mark), "trace_id"),
+            step=step_row(step) | _marking(mark),
         )
     except IdTakenError:
         rows = await server.run("MATCH (s:ReasoningStep {id: $id}) RETURN s.step_number", id=str(step.id))
@@ -126,7 +130,7 @@ async def add_call(server: Server, call: ToolCall, observation: str | None, mark
             WITH s, $call AS call, $change AS change, COUNT {{ (s)-[:USES_TOOL]->() }} AS position
             {tools.APPLY_CHANGE} {_CREATE_CALL} {_linking(links)} RETURN 1""",
             step_id=str(call.step_id),
-            call=_child(call_row(call), "step_id"),
+            call=call_row(call),
             change=tools.changes([call])[0],
             observation=observation,
             mark=mark,
@@ -220,14 +224,13 @@ async def put_traces(
     await tools.apply(run, calls, removed)
 
     def nested(step: ReasoningStep) -> Row:
-        step_calls = [_child(call_row(call), "step_id") for call in step.tool_calls]
-        return {**_child(step_row(step) | marking(step.id), "trace_id"), "calls": step_calls}
+        return {**step_row(step), **marking(step.id), "calls": list(map(call_row, step.tool_calls))}
 
     await run(
         f"""UNWIND $traces AS trace MATCH (t:ReasoningTrace {{id: trace[0]}})
-        UNWIND trace[1] AS step WITH t, step, step.properties.step_number AS number {_CREATE_STEP}
+        UNWIND trace[1] AS step WITH t, step, step.step_number AS number {_CREATE_STEP}
         WITH s, step UNWIND range(0, size(step.calls) - 1) AS position WITH s, position, step.calls[position] AS call
-        MATCH (tool:Tool {{name: call.properties.tool_name}}) {_CREATE_CALL}""",
+        MATCH (tool:Tool {{name: call.tool_name}}) {_CREATE_CALL}""",
         traces=[[str(trace.id), list(map(nested, trace.steps))] for trace in traces if trace.steps],
     )
     await tools.forget_last_use(run, removed)

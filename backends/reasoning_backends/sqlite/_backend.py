@@ -90,7 +90,9 @@ class SqliteBackend(Backend):
         return deleted
 
     async def compact(self) -> None:
-        await self._writer.outside_transaction("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)")
+        # The copy that VACUUM builds is as large as the store, so it goes to disk.
+        vacuum = ("PRAGMA temp_store = FILE", "VACUUM", "PRAGMA temp_store = MEMORY")
+        await self._writer.outside_transaction(*vacuum, "PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def tool_counts(self, recount: bool) -> list[ToolCounts]:
         if recount:

@@ -33,7 +33,7 @@ class TraceFilters:
     _OUTCOMES = (None, False, True)
 
     def __init__(self) -> None:
-        self._seen = 0
+        self.seen = 0
         self._outcome = np.zeros(1, np.int8)
         self._user = np.zeros(1, np.int32)
         self._user_numbers: dict[str | None, int] = {None: 0}
@@ -42,7 +42,7 @@ class TraceFilters:
         cursor = db.execute(
             """SELECT seq, trace, coalesce(success + 1, 0), user_identifier FROM trace_filters
             WHERE seq > ? ORDER BY seq""",
-            (self._seen,),
+            (self.seen,),
         )
         while rows := cursor.fetchmany(_CHUNK):
             seqs, keys, outcomes, users = map(list, zip(*rows, strict=True))
@@ -50,7 +50,7 @@ class TraceFilters:
             self._user = _with_room(self._user, max(keys) + 1)
             self._outcome[keys] = outcomes
             self._user[keys] = [self._user_numbers.setdefault(user, len(self._user_numbers)) for user in users]
-            self._seen = seqs[-1]
+            self.seen = seqs[-1]
 
     def passing(self, query: VectorQuery) -> NDArray[np.bool_]:
         passes = np.ones(len(self._outcome), np.bool_)
@@ -78,6 +78,7 @@ class VectorIndex:
         self._slots = np.zeros(0, np.int32)
         self._cache = np.zeros((max(_CACHE_BYTES // (4 * dimensions), _CHUNK + 1), dimensions), np.float32)
         self._next_slot = 1
+        self._last_filter: tuple[object, NDArray[np.bool_]] = None, self._alive
 
     @property
     def codes(self) -> NDArray[np.uint64]:
@@ -100,9 +101,12 @@ class VectorIndex:
             self._codes[:, new] = np.frombuffer(b"".join(codes), "<u8").reshape(-1, WORDS).T
             self._size = new.stop
 
-    def passing(self, traces: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        # Clipped, because a deleted trace may have gone before its filters were read.
-        return traces.take(self._traces[: self._size], mode="clip") & self._alive[: self._size]
+    def passing(self, filters: TraceFilters, query: VectorQuery) -> NDArray[np.bool_]:
+        key = (filters.seen, self._size, query.success, query.user_identifier)
+        if self._last_filter[0] != key:
+            # Clipped, because a deleted trace may have gone before its filters were read.
+            self._last_filter = key, filters.passing(query).take(self._traces[: self._size], mode="clip")
+        return self._last_filter[1] & self._alive[: self._size]
 
     def seqs(self, positions: Positions) -> list[int]:
         seqs: list[int] = self._seqs[positions].tolist()

@@ -16,6 +16,7 @@ from ._index import Positions, TraceFilters, VectorIndex
 # Up to this many rows that pass the filter, all are scored. Beyond it, the codes pick those worth scoring.
 _SCORE_ALL_UP_TO = 20_000
 _FIRST_ROUND = 200
+_SAMPLE_STRIDE = 7
 _ROUNDING_MARGIN = 1e-5
 
 
@@ -69,16 +70,15 @@ class Searcher:
 
     def _score(self, db: Connection, index: VectorIndex, query: VectorQuery) -> tuple[Positions, Vector]:
         """The rows that could be among the best, and their cosines."""
-        passes = index.passing(self._filters.passing(query))
+        passes = index.passing(self._filters, query)
         if np.count_nonzero(passes) <= max(_SCORE_ALL_UP_TO, query.limit):
             positions = np.flatnonzero(passes)
             return positions, index.cosines(db, positions, query.vector)
         distances = codes.distances(index.codes, codes.encode(query.vector[None])[0])
         distances += ~passes * np.uint16(2 * codes.BITS)
         # The closest codes show how good the results are, and that bounds how far to look.
-        wanted = _FIRST_ROUND + 2 * query.limit
-        sample = np.sort(distances[:: (stride := max(1, min(16, len(distances) // (50 * wanted))))])
-        near = min(int(sample[min(wanted // stride, len(sample) - 1)]), codes.BITS)
+        closer_than = _SAMPLE_STRIDE * np.bincount(distances[::_SAMPLE_STRIDE], minlength=codes.BITS).cumsum()
+        near = min(int(np.searchsorted(closer_than, _FIRST_ROUND + 4 * query.limit)), codes.BITS)
         first = np.flatnonzero(distances <= near)
         cosines = index.cosines(db, first, query.vector)
         far = codes.max_distance(_cosine_to_beat(cosines, query))
