@@ -1,6 +1,7 @@
 """The agent's own cost, beside the bare openai client reading the same streams."""
 
 import json
+import logging
 import time
 from statistics import median
 
@@ -25,6 +26,7 @@ def stream_bytes():
 
 
 async def run(data, scratch):
+    logging.getLogger("reasoning_agent").setLevel(logging.ERROR)  # Each run ends at its step limit, on purpose.
     # Sent ready-made, so that the server's own work does not pad both sides.
     reply = Reply(raw=[stream_bytes(), b"data: [DONE]\n\n"])
     with ScriptedModel(lambda request: reply) as model:

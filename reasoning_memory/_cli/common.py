@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import gc
+import io
 import logging
 import os
 import sys
@@ -85,6 +86,8 @@ class _Notes(logging.Handler):
 
 def run_app(app: typer.Typer) -> None:
     gc.freeze()  # What was imported stays to the end; looking through it again is a tenth of a short command.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Piped output is data, and the same in every locale.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     for name in ("reasoning_memory", "reasoning_agent"):
         logging.getLogger(name).addHandler(_Notes())
     for name in ("neo4j", "huggingface_hub"):  # What they log, our own error says again.

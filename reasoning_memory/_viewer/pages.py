@@ -24,10 +24,12 @@ _STATUSES = {NotFoundError: 404, HTTPException: 404, InvalidInputError: 400, Not
 
 
 def _readable(value: Any) -> str:
-    """Structures, and text that holds one, are laid out over lines."""
+    """A long structure, or text that holds one, is laid out over lines."""
     parsed = json_or_text(value)
-    is_text = isinstance(value, str) and not isinstance(parsed, dict | list)
-    return inert(value if is_text else json.dumps(parsed, indent=2, ensure_ascii=False))
+    if isinstance(value, str) and not isinstance(parsed, dict | list):
+        return inert(value)
+    short = json.dumps(parsed, ensure_ascii=False)
+    return inert(short if len(short) <= 100 else json.dumps(parsed, indent=2, ensure_ascii=False))
 
 
 def _duration(milliseconds: Any) -> str:

@@ -92,7 +92,7 @@ class Transcript:
 
     def finish(self, id: UUID, metadata: dict[str, Any], **fields: Any) -> ReasoningTrace:
         if self.task is None:
-            raise InvalidInputError("The conversation has no user message to serve as its task.")
+            raise InvalidInputError("The conversation has no message with the role `user` to serve as its task.")
         for number, step in enumerate(self.steps, 1):
             step.id, step.trace_id, step.step_number = uuid5(id, f"step {number}"), id, number
             loose = [clip(as_text(result), 1000) for result in step.metadata.get("observations", [])]

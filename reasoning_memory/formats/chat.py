@@ -1,5 +1,6 @@
 """OpenAI chat logs: a list of messages, or a record that holds one under `messages` or `traj`."""
 
+import math
 from typing import Any
 
 from .._checks import known_id
@@ -28,7 +29,7 @@ def read(record: Any) -> list[ReasoningTrace]:
         # Ids such as 1 or "run-1" come again in other files, so the task is part of the identity.
         given = fields.get("id")
         id = content_id(record) if given is None else known_id(str(given)) or content_id([given, transcript.task])
-        reward = None if fields.get("reward") in (None, "") else float(fields["reward"])
+        reward = _reward(fields.get("reward"))
         success = _verdict(fields.pop("success", None))
         session, user = fields.pop("session_id", None), fields.pop("user_identifier", None)
         outcome = fields.pop("outcome") if isinstance(fields.get("outcome"), str) else None
@@ -43,6 +44,13 @@ def read(record: Any) -> list[ReasoningTrace]:
             metrics=present(reward=reward),
         )
         return [trace]
+
+
+def _reward(value: Any) -> float | None:
+    try:
+        return None if value in (None, "") or math.isnan(float(value)) else float(value)
+    except (TypeError, ValueError):
+        raise InvalidInputError(f"`reward` must be a number, not {value!r}.") from None
 
 
 def _verdict(value: Any) -> bool | None:

@@ -83,7 +83,13 @@ def test_spellings_of_a_time(time):
 
 @pytest.mark.parametrize(
     ("field", "value"),
-    [("timestamp", "01/02/2026"), ("timestamp", "March 5"), ("timestamp", "soon"), ("success", "maybe")],
+    [
+        ("timestamp", "01/02/2026"),
+        ("timestamp", "March 5"),
+        ("timestamp", "soon"),
+        ("success", "maybe"),
+        ("reward", "n/a"),
+    ],
 )
 def test_an_unclear_value_is_named(field, value):
     with pytest.raises(InvalidInputError, match=value):
