@@ -42,6 +42,8 @@ def sqlite_path(url: str) -> str | None:
         return None
     if not url.startswith("sqlite:///") or url == "sqlite:///":
         raise InvalidInputError("A SQLite URL is sqlite:///relative.db, sqlite:////absolute.db or sqlite:///:memory:.")
+    if re.search(r"\?\w+=", url):
+        raise InvalidInputError("A SQLite URL takes no ?options. Pass them to connect, such as timeout=5.")
     return os.path.expanduser(url.removeprefix("sqlite:///"))
 
 

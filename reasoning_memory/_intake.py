@@ -8,6 +8,7 @@ from . import _checks as check
 from ._errors import InvalidInputError
 from ._models import EntityRef, ReasoningStep, ReasoningTrace, ToolCall, TraceOutcome
 from ._redaction import Redact, Redactor
+from ._turns import action_text, observation_text, own_action, own_observation
 from ._values import storable, to_json
 
 
@@ -48,6 +49,8 @@ class Intake:
     def entities(self, entities: Iterable[Any] | None) -> list[EntityRef]:
         if not entities:
             return []
+        if not isinstance(entities, Iterable):
+            raise InvalidInputError(f"Entities must be a list of EntityRef, not {type(entities).__name__}.")
         with check.model_errors():
             checked = [EntityRef.model_validate(self.mapping(entity, "An entity")) for entity in entities]
         for entity in checked:
@@ -124,4 +127,10 @@ class Intake:
 
     def _whole_step(self, step: ReasoningStep, trace_id: UUID, number: int) -> ReasoningStep:
         calls = [self.call({**vars(call), "step_id": step.id}) for call in step.tool_calls]
-        return self.step({**vars(step), "trace_id": trace_id, "step_number": number, "tool_calls": calls})
+        stored = self.step({**vars(step), "trace_id": trace_id, "step_number": number, "tool_calls": calls})
+        # A text that sums the calls up is made again from the redacted ones: shortened, a secret loses its shape.
+        if self.redacts and step.action and not own_action(step):
+            stored.action = action_text(self.text(step.metadata.get("content"), "content"), calls)
+        if self.redacts and step.observation and not own_observation(step):
+            stored.observation = observation_text(calls)
+        return stored

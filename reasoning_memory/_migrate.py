@@ -1,8 +1,11 @@
 """Copies traces from one store to another."""
 
+import os
+import re
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 from uuid import UUID
 
 from . import _bulk
@@ -78,7 +81,7 @@ class Migration:
         async def reach(store: StoreOrUrl, embedder: Embedder | str | None) -> Store:
             return opened(store) or await stack.enter_async_context(await open_store(store, embedder))
 
-        if path := _missing(source):
+        if path := _missing(source) or _missing_ledger(source):
             raise InvalidInputError(f"The source {path} does not exist.")
         if dry_run and _missing(target):
             target = ":memory:"
@@ -90,18 +93,22 @@ class Migration:
             await self._find_losses(allow_loss or self._dry_run)
         source_embedder = await _embedder_of(self._source)
         carry = source_embedder is not None and await self._accepts(source_embedder)
+        refused: dict[UUID, InvalidInputError] = {}
         async for batch in _bulk.batches(self._traces()):
             if not self._dry_run:
                 await on_loop(target.loop, target.backend.adopt_traces(batch))
             changed = await self._differing(batch)
             vectors = await self._vectors(changed, carry)
             if changed and not self._dry_run:
-                await on_loop(target.loop, target.put_batch(changed, vectors))
-            self.report.copied += len(changed)
+                refused |= await on_loop(target.loop, target.put_or_refuse(changed, vectors))
+            self.report.copied += sum(trace.id not in refused for trace in changed)
             self.report.unchanged += len(batch) - len(changed)
             self.report.vectors_carried += sum(vector is not None for vector in vectors.values())
             if progress:
                 progress(self.report.copied + self.report.unchanged)
+        for id, error in refused.items():
+            counts = f"{self.report.copied:,} traces were copied and {len(refused):,} refused"
+            raise InvalidInputError(f"{counts}, first {id}: {error}") from error
 
     async def embed(self, progress: Progress | None = None) -> None:
         """Rows stay marked for later where the vectors that came along are not this client's embedder's."""
@@ -164,6 +171,12 @@ class Migration:
 
 def _missing(store: StoreOrUrl) -> str | None:
     return None if opened(store) else missing_file(store)
+
+
+def _missing_ledger(store: StoreOrUrl) -> str | None:
+    """Opening would create an empty one, and the copy would then lack all that the real one holds."""
+    named = re.match(r"\S+://.*[?&]ledger=([^&]+)", store) if isinstance(store, str) else None
+    return path if named and not os.path.exists(path := os.path.expanduser(unquote(named[1]))) else None
 
 
 async def _embedder_of(store: Store) -> EmbedderId | None:

@@ -1,9 +1,11 @@
 """The records that stores take and give."""
 
+import math
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from numbers import Real
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
@@ -48,7 +50,11 @@ def _uuid_if_spelled_as_one(value: UUID | str) -> UUID | str:
 
 
 def _whole(value: Any) -> Any:
-    return round(value) if isinstance(value, float) and abs(value) < 2**53 else value
+    return (
+        round(float(value))
+        if isinstance(value, Real) and not isinstance(value, int) and math.isfinite(value)
+        else value
+    )
 
 
 Time = Annotated[datetime, AfterValidator(as_utc)]

@@ -13,7 +13,7 @@ REDACTED = "[REDACTED]"
 
 _SECRET_NAME = (
     r"(?:password|passwd|passphrase|secret|api[_-]?key|(?:access|secret|private)[_-]?key"
-    r"|(?:access|refresh|auth|api|session|id)[_-]?token|authorization)"
+    r"|token|authorization)"
 )
 # Each pattern's `keep` group is the context that shows it to be a secret. Repeats are bounded or cannot
 # overlap, so a long text takes linear time.
@@ -26,7 +26,7 @@ _SECRET_PATTERNS = (
     r"(?i)(?P<keep>\bbearer\s{1,3})(?=[a-z]{0,40}[0-9._-]\w)[\w.~+/=-]{12,}",
     r"(?i)(?P<keep>\bauthorization\W{1,5}(?:basic|bearer|token)\s{1,3})[\w.~+/=-]+",
     r"(?P<keep>://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)",
-    rf"""(?i)(?P<keep>{_SECRET_NAME}\\?["']?\s{{0,3}}[:=]\s{{0,3}}\\?(?P<quote>["']))[^\n]{{1,500}}?(?=\\?(?P=quote))""",
+    rf"""(?i)(?P<keep>{_SECRET_NAME}\\?["']?\s{{0,3}}[:=]\s{{0,3}}\\?(?P<quote>["']))(?:\\.|[^\n\\]){{1,500}}?(?=\\?(?P=quote)(?!\w))""",
     rf"""(?i)(?P<keep>{_SECRET_NAME}\s{{0,3}}[:=]\s{{0,3}})(?!(?:basic|bearer|token)\s)[^\s"'&,;\\]{{4,}}""",
 )
 
@@ -53,8 +53,8 @@ class Redactor:
             name = self._text(key)
             while name in redacted:
                 name += "_"
-            named_secret = self._by_key and re.search(rf"(?i)(?:{_SECRET_NAME}|^token)$", key)
-            redacted[name] = REDACTED if named_secret and item and isinstance(item, str) else self.value(item)
+            named_secret = self._by_key and re.search(rf"(?i){_SECRET_NAME}$", key)
+            redacted[name] = REDACTED if named_secret and item and item is not True else self.value(item)
         return redacted
 
     def _text(self, text: str) -> str:

@@ -1,6 +1,7 @@
 """A versioned SQLite file served by a thread. The embedded store and the NAMS ledger are both kept in one."""
 
 import json
+import logging
 import os
 import sqlite3
 import time
@@ -76,6 +77,21 @@ class SqliteFile:
                     self._db.execute(statement).fetchall()
 
         await self._worker.run(run)
+
+    async def empty_log(self) -> None:
+        """The log holds pages as they were before a delete. A reader that stays can keep it from being emptied."""
+
+        def run() -> bool:
+            with self._own_errors():
+                self._db.execute("PRAGMA busy_timeout = 2000")
+                try:
+                    return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+                finally:
+                    self._db.execute(f"PRAGMA busy_timeout = {int(1000 * self._timeout)}")
+
+        if not await self._worker.run(run):
+            message = "%s is busy, so deleted text stays in its log until the next delete or until all have closed it."
+            logging.getLogger("reasoning_memory").warning(message, self.path)
 
     async def close(self) -> None:
         closed = self._worker.run(lambda: self._db.close() if hasattr(self, "_db") else None)

@@ -60,6 +60,8 @@ class Store(ReasoningStore):
         self.vectors = VectorQueue(backend, embedder if Capability.SEARCH in backend.capabilities else None)
         self.loop = asyncio.get_running_loop()
         self._process = os.getpid()
+        #: Awaited first by `close`, for writers that still hold rows.
+        self.before_close: list[Callable[[], Awaitable[object]]] = []
         self._hooks: list[Hook] = []
         self._description_vectors: dict[str, Vector] = {}
         self._closed = False
@@ -84,8 +86,12 @@ class Store(ReasoningStore):
             raise self.backend.unsupported(method)
         return self.backend
 
+    @property
+    def inherited(self) -> bool:
+        return os.getpid() != self._process
+
     def _require_home(self) -> None:
-        if os.getpid() != self._process:
+        if self.inherited:
             raise ReasoningMemoryError("This store was opened before the process forked. Connect again in the child.")
         if asyncio.get_running_loop() is not self.loop:
             raise ReasoningMemoryError(
@@ -412,6 +418,18 @@ class Store(ReasoningStore):
         await self.require().put_traces(_bulk.distinct(traces), self.vectors.mark(), vectors)
         self.vectors.wake()
 
+    async def put_or_refuse(
+        self, traces: Sequence[ReasoningTrace], vectors: Mapping[UUID, "Vector | None"]
+    ) -> dict[UUID, InvalidInputError]:
+        """Like `put_batch`, but a trace that the backend refuses does not stop the others."""
+        try:
+            await self.put_batch(traces, vectors)
+        except InvalidInputError as error:
+            if len(traces) == 1:
+                return {traces[0].id: error}
+            return {id: why for trace in traces for id, why in (await self.put_or_refuse([trace], vectors)).items()}
+        return {}
+
     async def iter_traces(self, *, session_id: str | None = None) -> AsyncIterator[ReasoningTrace]:
         async for trace in self.require().scan_traces(check.optional_name(session_id, "session_id")):
             yield trace
@@ -432,6 +450,8 @@ class Store(ReasoningStore):
         if self._closed:
             return
         self._require_home()
+        while self.before_close:
+            await self.before_close.pop()()
         self._closed = True
         try:
             await self.vectors.close()

@@ -9,7 +9,7 @@ from contextlib import aclosing
 from uuid import uuid4
 
 from ._embedders import CheckedEmbedder, Vector
-from ._errors import EmbedderError, InvalidInputError, ReasoningMemoryError
+from ._errors import EmbedderError, EmbedderMismatchError, InvalidInputError, ReasoningMemoryError
 from .backend import Backend, Backlog, EmbedderId, Pending
 
 logger = logging.getLogger("reasoning_memory")
@@ -139,8 +139,32 @@ class VectorQueue:
         async with self._batch_lock:
             backlog = await self._backend.backlog(_BATCH, prefix)
             if backlog.rows:
-                await self._store_vectors(embedder, backlog.embedder, backlog.rows)
+                try:
+                    await self._store_vectors(embedder, backlog.embedder, backlog.rows)
+                except EmbedderMismatchError:
+                    raise
+                except EmbedderError as error:
+                    if embedder.loaded and (row := await self._culprit(embedder, backlog.embedder, backlog.rows)):
+                        way_out = "If it is that text alone, change it or delete its trace."
+                        raise EmbedderError(f"{error} It was given the {row.kind} {row.id}. {way_out}") from error
+                    raise
             return backlog
+
+    async def _culprit(
+        self, embedder: CheckedEmbedder, stored: EmbedderId | None, rows: Sequence[Pending]
+    ) -> Pending | None:
+        """Halves a failed batch for as long as exactly one half fails, and keeps the other halves' vectors."""
+        while len(rows) > 1:
+            failed = []
+            for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
+                try:
+                    await self._store_vectors(embedder, stored, half)
+                except EmbedderError:
+                    failed.append(half)
+            if len(failed) != 1:
+                return None
+            rows = failed[0]
+        return rows[0]
 
     async def _store_vectors(
         self, embedder: CheckedEmbedder, stored: EmbedderId | None, rows: Sequence[Pending]

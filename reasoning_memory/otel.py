@@ -1,6 +1,7 @@
 """Records another framework's runs from its OpenTelemetry spans. Needs the `otel` extra."""
 
 import logging
+import os
 import queue
 import threading
 from collections import OrderedDict
@@ -15,7 +16,7 @@ from ._errors import describe
 from ._redaction import Redact
 from ._store import Store
 from ._sync import StoreOrUrl, opened
-from ._threads import background_loop, block, running_loop
+from ._threads import background_loop, block, in_thread, running_loop
 from .formats._span import SESSION_KEYS, USER_KEYS, Span, role_of
 from .formats._span_runs import traces_from
 
@@ -44,6 +45,14 @@ class ReasoningSpanProcessor(SpanProcessor):
         self._owns_store = self._store is None
         self._open = partial(open_store, store_or_url, embedder, redact)
         self._max_spans = max_spans
+        if self._store is not None:
+            self._store.before_close.append(partial(in_thread, partial(self._wait_for_writes, 30)))
+        self._start()
+
+    def _start(self) -> None:
+        """Also in a forked child, which has none of the parent's threads or connections."""
+        self._process = os.getpid()
+        self._store = None if self._owns_store else self._store
         self._lock = threading.Lock()
         self._unfinished: OrderedDict[str, list[Span]] = OrderedDict()
         self._buffered = self._queued = 0
@@ -55,16 +64,16 @@ class ReasoningSpanProcessor(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
+            if self._process != os.getpid():
+                self._start()
             self._collect(_copy(span))
         except Exception as error:
             logger.warning("A span could not be recorded: %s", describe(error))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Waits for the finished runs. False if time ran out, or if a run was lost since the last call."""
-        if not self._stopped:
-            self._queue.put(reached := threading.Event())
-            if not reached.wait(self._patience(timeout_millis / 1000)):
-                return False
+        if not self._wait_for_writes(self._patience(timeout_millis / 1000)):
+            return False
         lost, self._lost = self._lost, False
         return not lost
 
@@ -78,6 +87,13 @@ class ReasoningSpanProcessor(SpanProcessor):
                 self._hand_over(trace_id)
             self._queue.put(None)
         self._writer.join(self._patience(30))
+
+    def _wait_for_writes(self, seconds: float) -> bool:
+        if self._stopped or self._process != os.getpid():
+            self._writer.join(seconds)
+            return not self._writer.is_alive()
+        self._queue.put(reached := threading.Event())
+        return reached.wait(seconds)
 
     def _patience(self, seconds: float) -> float:
         """The writes cannot go on while the store's own loop waits for them."""
@@ -126,7 +142,7 @@ class ReasoningSpanProcessor(SpanProcessor):
             store: Store = self._store or block(self._open())
             self._store = store
             if traces := traces_from(spans):
-                block(store.put_traces(traces), store.loop if store.loop.is_running() else None)
+                block(store.put_traces(traces), store.loop if store.loop.is_running() and not store.inherited else None)
         except Exception as error:
             self._lost = self._lost or bool(spans)
             logger.warning("Agent runs are not being recorded: %s", describe(error))

@@ -28,7 +28,7 @@ from ._memory import Memory
 from ._model import ModelSession
 from ._providers import Endpoint, ProviderError
 from ._recorder import Recorder
-from ._records import AgentRun, write_json
+from ._records import AgentRun, AgentStep, write_json
 from ._store_handle import StoreHandle
 from ._tools import Tool, as_tools
 
@@ -95,8 +95,10 @@ class BaseAgent:
         self._max_tools = None if max_tools is None else _positive(max_tools, "max_tools")
         self._judge = judge
         self._show_reasoning = show_reasoning
+        if tool_timeout is not None and not (isinstance(tool_timeout, int | float) and tool_timeout > 0):
+            raise InvalidInputError(f"tool_timeout must be seconds above 0, or None, not {tool_timeout!r}.")
         self._tool_timeout = tool_timeout
-        self._refused_fields: set[str] = set()
+        self._server_quirks: set[str] = set()
         store = store or os.environ.get(URL_VARIABLE) or IN_MEMORY
         never_searched = store == IN_MEMORY and not recall and max_tools is None
         self._handle = StoreHandle(store, None if never_searched else embedder)
@@ -137,10 +139,8 @@ class BaseAgent:
                 await _uninterrupted(recorder(event))
             if display:
                 display(event)
-            if request.save_every_step and isinstance(event, events.TurnEnded) and event.step.trace:
-                write_json(
-                    asdict(event.step.trace), Path(request.trace_dir, f"{run.trace_id}_step{event.step.step}.json")
-                )
+            if request.save_every_step and isinstance(event, events.TurnEnded):
+                _save_step(event.step, Path(request.trace_dir, f"{run.trace_id}_step{event.step.step}.json"))
             return event
 
         try:
@@ -149,7 +149,7 @@ class BaseAgent:
                 model = ModelSession(
                     client,
                     self._endpoint,
-                    self._refused_fields,
+                    self._server_quirks,
                     request.reasoning_budget,
                     request.low_effort,
                     self._extra_body,
@@ -243,6 +243,13 @@ async def _uninterrupted(work: Awaitable[None]) -> None:
     except asyncio.CancelledError:
         await task
         raise
+
+
+def _save_step(step: AgentStep, path: Path) -> None:
+    try:
+        write_json(step.trace and asdict(step.trace), path)
+    except OSError as error:
+        logger.warning("Step %s could not be saved: %s", step.step, error)
 
 
 def _positive(value: int, what: str) -> int:

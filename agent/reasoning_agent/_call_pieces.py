@@ -30,7 +30,8 @@ class Call:
 
     def for_history(self) -> dict[str, Any]:
         """Servers parse earlier arguments, and refuse the request if they are not valid JSON."""
-        return self.spec(valid_text(self.raw_arguments) if self.arguments else "{}")
+        lax = not self.arguments or any(word in self.raw_arguments for word in ("NaN", "Infinity"))
+        return self.spec(to_json(self.arguments or {}) if lax else valid_text(self.raw_arguments))
 
 
 def finished(call: Call) -> Call:
@@ -55,7 +56,7 @@ class CallPieces:
         call_id, name, index = str(piece.get("id") or ""), str(function.get("name") or ""), piece.get("index")
         arguments = function.get("arguments")
         text = arguments if isinstance(arguments, str) else "" if arguments is None else to_json(arguments)
-        position = self._position(call_id, name, index)
+        position = self._position(call_id, name, index, text.lstrip().startswith("{"))
         if position is None:
             position = len(self._calls)
             if position >= MAX_CALLS:
@@ -72,7 +73,12 @@ class CallPieces:
         }
         return ToolCallDelta(position, name, text)
 
-    def _position(self, call_id: str, name: str, index: Any) -> int | None:
+    def sign(self, extra_content: Any) -> None:
+        """For a signature that comes beside the calls, not inside one."""
+        if self._calls:
+            self._calls[-1].opaque.setdefault("extra_content", extra_content)
+
+    def _position(self, call_id: str, name: str, index: Any, opens: bool) -> int | None:
         """The call that a piece continues."""
         latest_first = range(len(self._calls) - 1, -1, -1)
         at_index = [at for at in latest_first if index is None or self._indexes[at] in (index, None)]
@@ -86,6 +92,15 @@ class CallPieces:
             if call_id and name and self._calls[position].id:
                 return None
         known = self._calls[position].name
+        # With neither index nor id, a name and an opening brace after whole arguments begin the next call.
+        if (
+            name
+            and opens
+            and not call_id
+            and index is None
+            and parse_arguments("".join(self._pieces[position]) or "?") is not None
+        ):
+            return None
         another_tool = name and known and name != known and (self._pieces[position] or index is None)
         return None if another_tool else position
 

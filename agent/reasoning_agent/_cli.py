@@ -13,6 +13,7 @@ from reasoning_memory._cli.output import print_json, print_table
 from reasoning_memory._connect import full_url
 from reasoning_memory._listing import by_prefix
 from reasoning_memory._terminal import inert_json
+from reasoning_memory._threads import block
 from reasoning_memory._turns import own_action, result_text
 from reasoning_memory._values import as_text, to_json
 
@@ -20,8 +21,10 @@ from ._call_pieces import Call
 from ._console import Printer
 from ._default_tools import DEFAULT_TOOLS
 from ._display import ERROR, print_step
+from ._reasoning import reasoning_of
 from ._records import AgentRun, AgentStep, write_json
 from ._visible import VisibleReasoningAgent
+from .events import RunStarted
 
 app = cli.new_app("Run an agent whose reasoning you can watch, and replay its runs.")
 
@@ -51,11 +54,21 @@ def run(
         recall=recall,
         show_reasoning=not as_json,
     ) as agent:
-        done = agent.run(task, budget, low_effort, max_steps, session_id=session, user_identifier=user)
-    if as_json:
-        print(inert_json(done.to_json()))
-    if save_trace:
-        write_json(asdict(done), save_trace)
+        stream = agent.astream(task, budget, low_effort, max_steps, session_id=session, user_identifier=user)
+        started: list[AgentRun] = []
+
+        async def follow() -> None:
+            async for event in stream:
+                started.extend([event.run] if isinstance(event, RunStarted) else [])
+
+        try:
+            block(follow())
+        finally:  # A run that ends in an error or Ctrl-C is worth keeping too.
+            for done in started:
+                if as_json:
+                    print(inert_json(done.to_json()))
+                if save_trace:
+                    write_json(asdict(done), save_trace)
     if not done.success:
         raise ReasoningMemoryError(f"{done.error} (trace {done.trace_id})")
     cli.note(f"Trace {done.trace_id}" + (f", saved to {save_trace}" if save_trace else ""))
@@ -124,7 +137,7 @@ def _run_of(trace: ReasoningTrace) -> AgentRun:
         trace.task,
         str(trace.metadata.get("model", "")),
         steps,
-        "" if failed else trace.outcome or "",
+        reasoning_of(trace).final_response or ("" if failed else trace.outcome or ""),
         sum(len(step.tool_calls) for step in steps),
         created_at=trace.started_at.isoformat(),
         trace_id=trace.id,

@@ -47,7 +47,10 @@ def get_math_answer(expression: str) -> Any:
     tree = ast.parse(expression.strip(), mode="eval")
     if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
         raise InvalidInputError("Write ** for a power: in Python, ^ is exclusive or.")
-    return _run_sandboxed(f"import math\nfrom math import {_MATH_NAMES}\n{ast.unparse(tree)}", 2)[1]
+    value = _run_sandboxed(f"import math\nfrom math import {_MATH_NAMES}\n{ast.unparse(tree)}", 2)[1]
+    if isinstance(value, int) and abs(value) > 10**4000:
+        raise InvalidInputError("The result has more than 4,000 digits. Ask for its logarithm or a remainder.")
+    return value
 
 
 @tool

@@ -33,6 +33,10 @@ async def call_user_code(function: Callable[[], Any], is_async: bool) -> Any:
         return await answer if inspect.isawaitable(answer) else answer
     except KeyboardInterrupt:
         raise Interrupted from None
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("Something that it waited for was cancelled.") from None
     except SystemExit as error:
         raise RuntimeError(f"It tried to exit the program ({error.code}).") from None
 

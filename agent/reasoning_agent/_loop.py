@@ -86,7 +86,9 @@ async def _run_calls(
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        for late in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(late, events.ToolCallEnded):  # It ended, though nobody was listening any more.
+                ended[late.index] = late
         for index, call in enumerate(turn.calls):
             event = ended.get(index) or events.ToolCallEnded(
                 index, call.name, ToolCallStatus.CANCELLED, error="The run was interrupted."

@@ -102,6 +102,9 @@ def _turns_of(trace: ReasoningTrace) -> list[dict[str, Any]]:
             message["content"] = message["content"] or ""  # NIM takes no null.
             if "tool_calls" not in message:  # Only turns with calls ever have to bring their reasoning.
                 message.pop("reasoning_content", None)
+    turns = [
+        message for message in turns if message["role"] != "assistant" or message["content"] or "tool_calls" in message
+    ]
     if turns[-1]["role"] != "assistant":
         turns.append({"role": "assistant", "content": "(This turn ended without an answer.)"})
     return turns

@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from reasoning_memory import ReasoningMemoryError
 from reasoning_memory._errors import describe
 from reasoning_memory._values import one_line
 
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("reasoning_agent")
 
 _REASONING_KEYS = ("reasoning_content", "reasoning_details", "reasoning")
+_NEEDS_REASONING = "needs reasoning_content"
 
 
 @contextmanager
@@ -28,31 +28,32 @@ def provider_errors(endpoint: Endpoint) -> Iterator[None]:
     """The cause is not chained, because providers quote a key that they refuse."""
     try:
         yield
-    except ProviderError as error:
-        raise ProviderError(endpoint.without_secrets(str(error)), error.status_code) from None
-    except ReasoningMemoryError:
-        raise
     except Exception as error:
         reason = one_line(endpoint.without_secrets(describe(error)), 600)
-        status = getattr(error, "status_code", None)
-        raise ProviderError(f"The model at {endpoint.host} failed: {reason}", status) from None
+        message = reason if isinstance(error, ProviderError) else f"The model at {endpoint.host} failed: {reason}"
+        failure = ProviderError(message, getattr(error, "status_code", None))
+        try:
+            raise failure from None
+        finally:
+            failure.__context__ = None
 
 
 class ModelSession:
-    """One run's requests. `refused` is the agent's memory of optional fields that this server turned down."""
+    """One run's requests. `learned` is the agent's memory of the server's quirks: mostly, fields that it refuses."""
 
     def __init__(
         self,
         client: "AsyncOpenAI",
         endpoint: Endpoint,
-        refused: set[str],
+        learned: set[str],
         budget: int | None,
         low_effort: bool,
         extra_body: dict[str, Any],
     ) -> None:
         self.endpoint = endpoint
         self._client = client
-        self._refused = refused
+        self._learned = learned
+        self._quirks = set(learned)
         self._standard = endpoint.standard_fields(budget)
         self._vendor = endpoint.vendor_fields(budget, low_effort)
         self._extra_body = extra_body
@@ -66,7 +67,7 @@ class ModelSession:
 
     def _merged(self, ours: dict[str, Any]) -> dict[str, Any]:
         """The user's `extra_body` wins, and a None in it removes a field."""
-        fields = {name: value for name, value in ours.items() if name not in self._refused}
+        fields = {name: value for name, value in ours.items() if name not in self._quirks}
         for name, value in self._extra_body.items():
             both_nested = isinstance(value, dict) and isinstance(fields.get(name), dict)
             fields[name] = fields[name] | value if both_nested else value
@@ -93,6 +94,7 @@ class ModelSession:
     ) -> tuple["AsyncAPIResponse[Any]", dict[str, Any]]:
         import openai
 
+        known = set(self._quirks)
         while True:
             fields = self._merged(self._standard | self._vendor | ({"tool_choice": "auto"} if tools else {}))
             sent = [self._as_accepted(message) for message in messages]
@@ -102,24 +104,32 @@ class ModelSession:
                 model=self.endpoint.model, messages=[], stream=True, extra_body=body
             )
             try:
-                return await stack.enter_async_context(request), fields
+                response = await stack.enter_async_context(request)
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                blamed = self._blamed(str(error), error.status_code, fields, sent)
-                if not blamed:
+                if not (guesses := self._remedies(str(error), error.status_code, fields, sent) - self._quirks):
                     raise
-                self._refused |= blamed
-                logger.warning("%s refuses %s; going on without.", self.endpoint.host, ", ".join(sorted(blamed)))
+                self._quirks |= guesses
+                continue
+            if dropped := self._quirks - known - {_NEEDS_REASONING}:
+                logger.warning("%s refuses %s; going on without.", self.endpoint.host, ", ".join(sorted(dropped)))
+            # Only what worked is kept for later runs. A token limit is refused for this prompt's length alone.
+            self._learned |= self._quirks - {self.endpoint.profile.token_limit_field}
+            return response, fields
 
     def _as_accepted(self, message: dict[str, Any]) -> dict[str, Any]:
         profile = self.endpoint.profile
         if message["role"] != "assistant":
             return message
-        dropped = self._refused.intersection(_REASONING_KEYS) if profile.takes_reasoning_back else _REASONING_KEYS
-        required = {profile.required_reasoning_key: ""} if profile.required_reasoning_key else {}
+        dropped = self._quirks.intersection(_REASONING_KEYS) if profile.takes_reasoning_back else _REASONING_KEYS
+        required = {"reasoning_content": ""} if profile.needs_reasoning or _NEEDS_REASONING in self._quirks else {}
         return {key: value for key, value in (required | message).items() if key not in dropped}
 
-    def _blamed(self, complaint: str, status: int, fields: dict[str, Any], messages: list[dict[str, Any]]) -> set[str]:
+    def _remedies(
+        self, complaint: str, status: int, fields: dict[str, Any], messages: list[dict[str, Any]]
+    ) -> set[str]:
         """The optional fields that a refusal names. The user's own are never dropped."""
+        if "reasoning_content" in complaint and re.search(r"(?i)passed back|missing|required", complaint):
+            return {_NEEDS_REASONING}
         echoed = {key for message in messages for key in _REASONING_KEYS if key in message}
         ours = (fields.keys() - self._extra_body.keys()) | echoed
         named = {name for name in ours if re.search(rf"\b{name}\b", complaint)}

@@ -27,8 +27,8 @@ class Profile:
     key_variables: tuple[str, ...] = ()
     token_limit_field: str = "max_tokens"
     takes_reasoning_back: bool = True
-    #: The key that must be on every assistant message, even when empty.
-    required_reasoning_key: str | None = None
+    #: `reasoning_content` must be on every assistant message, even when empty.
+    needs_reasoning: bool = False
     reports_usage_on_request: bool = True
 
 
@@ -38,7 +38,7 @@ _OTHER = Profile()
 _PROFILES = {
     "integrate.api.nvidia.com": NVIDIA,
     "api.openai.com": OPENAI,
-    "api.deepseek.com": Profile(("DEEPSEEK_API_KEY",), required_reasoning_key="reasoning_content"),
+    "api.deepseek.com": Profile(("DEEPSEEK_API_KEY",), needs_reasoning=True),
     "api.mistral.ai": Profile(("MISTRAL_API_KEY",), takes_reasoning_back=False, reports_usage_on_request=False),
     "api.groq.com": Profile(("GROQ_API_KEY",), takes_reasoning_back=False),
     "api.cerebras.ai": Profile(("CEREBRAS_API_KEY",), takes_reasoning_back=False),

@@ -4,21 +4,25 @@ import logging
 import os
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from reasoning_memory import InvalidInputError, ToolCall, ToolCallStatus, TraceOutcome
 from reasoning_memory._errors import describe
+from reasoning_memory._redaction import Redactor
 from reasoning_memory._store import Store
 from reasoning_memory._turns import action_text, observation_text, parse_arguments, present
-from reasoning_memory._values import TooLargeError
+from reasoning_memory._values import TooLargeError, storable
 
 from . import events
 from ._records import AgentRun, write_json
 from ._store_handle import StoreHandle
 
 logger = logging.getLogger("reasoning_agent")
+
+_NEVER_RAN: Any = {"status": "cancelled", "error": "The run was interrupted."}
 
 
 class Recorder:
@@ -88,17 +92,18 @@ class Recorder:
             usage=step.usage,
             duration_ms=event.duration_ms,
             first_token_ms=event.first_token_ms,
-            extra_body=step.trace and step.trace.extra_body,
+            extra_body=step.trace and Redactor("secrets").value(storable(step.trace.extra_body)),
         )
         action = action_text(store.intake.text(step.content, "content"), calls)
         stored = await store.add_step(self._trace_id, thought=step.reasoning or None, action=action, metadata=metadata)
         self._step_id, self._calls = stored.id, []
 
     async def _end(self, store: Store, run: AgentRun) -> None:
-        for call in self._calls:
+        outcomes = run.steps[-1].tool_outcomes if run.steps else []
+        for call, ending in zip_longest(self._calls, outcomes[: len(self._calls)], fillvalue=_NEVER_RAN):
             if call.status == ToolCallStatus.PENDING:
                 with suppress(InvalidInputError):  # Its own ending was already on the way.
-                    await store.complete_tool_call(call.id, status="cancelled", error="The run was interrupted.")
+                    await store.complete_tool_call(call.id, **ending)
         summary = run.final_answer or run.error
         if run.success is None:
             await store.complete_trace(self._trace_id, outcome=summary)

@@ -13,7 +13,7 @@ MAX_EVENT_BYTES = 16_000_000
 
 class EventDecoder:
     def __init__(self) -> None:
-        self.done = False
+        self.done = self._failed = False
         self._line = bytearray()
         self._data = bytearray()
         self._after_return = False
@@ -30,6 +30,9 @@ class EventDecoder:
                 line, self._line = self._line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n"), bytearray()
                 if line.startswith(b"data:"):
                     self._data += line[5:] + b"\n"
+                elif line.startswith(b"error:") or line.replace(b" ", b"") == b"event:error":
+                    self._failed = True
+                    self._data += line.partition(b"error")[2].removeprefix(b":")
                 elif not line:
                     yield from self._dispatch()
 
@@ -42,6 +45,9 @@ class EventDecoder:
 
     def _dispatch(self) -> Iterator[Any]:
         text, self._data = self._data.strip().decode(errors="replace"), bytearray()
+        if self._failed:
+            yield {"error": text or "no detail"}
+            return
         self.done = self.done or text == "[DONE]"
         if text and not self.done:
             try:

@@ -17,7 +17,11 @@ MAX_TURN_SIZE = 8_000_000
 # What a piece counts towards the size beyond its text, so that endless empty ones end too.
 _PIECE_SIZE = 8
 _REASONING_KEYS = ("reasoning_content", "reasoning")
-_CUT_OFF = {"length": "it reached the token limit", "content_filter": "the provider's content filter stopped it"}
+_CUT_OFF = {
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "it reached the token limit"),
+    **dict.fromkeys(("abort", "insufficient_system_resource"), "the server gave up on it"),
+    "content_filter": "the provider's content filter stopped it",
+}
 _TOOL_MARKUP = re.compile(r"<tool_call>.*?(?:</tool_call>|\Z)", re.DOTALL | re.IGNORECASE)
 
 
@@ -81,7 +85,8 @@ class TurnReader:
 
     def _feed(self, chunk: dict[str, Any]) -> list[Event]:
         choice = chunk["choices"][0] if chunk.get("choices") else {}
-        if error := chunk.get("error") or choice.get("error") or choice.get("finish_reason") == "error":
+        if "error" in (chunk.get("object"), choice.get("finish_reason")) or chunk.get("error") or choice.get("error"):
+            error = chunk.get("error") or choice.get("error") or chunk
             raise ProviderError(f"The model's stream reported an error: {one_line(as_text(error), 500)}")
         if usage := chunk.get("usage"):  # Cumulative, so the last one counts.
             counts = {name: usage.get(name) for name in ("prompt_tokens", "completion_tokens")}
@@ -103,6 +108,8 @@ class TurnReader:
         for piece in delta.get("tool_calls") or legacy:
             events.append(added := self._calls.feed(piece))
             self._count(len(added.name) + len(added.arguments))
+        if isinstance(extra := delta.get("extra_content"), dict) and "thought_signature" in as_text(extra):
+            self._calls.sign(extra)
         return events
 
     def _field_reasoning(self, delta: dict[str, Any]) -> str:
@@ -143,10 +150,8 @@ class TurnReader:
     def turn(self) -> Turn:
         calls = self._calls.finish()
         sent, inline, content = map("".join, (self._reasoning, self._inline_reasoning, self._content))
-        if not self._tags.saw_tag:
-            before, after = split_at_bare_closer(content)
-            if not sent or before.strip() == sent.strip():
-                inline, content = before, after
+        before, content = split_at_bare_closer(content)
+        inline += before
         if calls and _TOOL_MARKUP.search(content):
             content = _TOOL_MARKUP.sub("", content).strip()
         reasoning = _whole_characters(sent if sent and inline.strip() in sent else sent + inline)

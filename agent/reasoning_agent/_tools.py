@@ -88,10 +88,12 @@ def tool(
     """Makes a function usable as a tool, and gives the same function back."""
 
     def decorate(target: Any) -> Any:
+        if not inspect.isfunction(target):
+            raise InvalidInputError(f"@tool decorates a function where it is defined, not a {type(target).__name__}.")
         given_name = name or (function if isinstance(function, str) else None)
         typed = _describe(target, given_name or target.__name__, description, param_descriptions or {})
-        target._typed_tool = typed
-        target.tool_spec = {
+        vars(target)["_typed_tool"] = typed
+        vars(target)["tool_spec"] = {
             "name": typed.name,
             "description": typed.description,
             "properties": typed.parameters["properties"],
@@ -140,7 +142,10 @@ def _describe(function: Callable[..., Any], name: str, description: str | None, 
             # Aliased, because a parameter may have a name that pydantic keeps for itself.
             info = Field(alias=key, description=texts[key]) if texts.get(key) else Field(alias=key)
             default = ... if parameter.default is parameter.empty else parameter.default
-            fields[f"field{position}"] = (typing.Annotated[hints[key], info], default)
+            fields[f"field{position}"] = (
+                typing.Annotated[hints[key] | None if default is None else hints[key], info],
+                default,
+            )
         model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
         schema = model.model_json_schema()
     except (NameError, PydanticUserError) as error:

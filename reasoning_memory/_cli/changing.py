@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime
 from typing import Annotated
 from uuid import UUID
 
@@ -11,12 +11,13 @@ import typer
 from .. import _checks as check
 from .._errors import InvalidInputError
 from .._listing import by_prefix
-from .._models import Capability
+from .._models import Capability, from_micros, to_micros
 from ..backend import Backend, TraceQuery
 from . import common as cli
 from .output import VERDICTS, print_json, progress
 
 _BATCH = 500
+_EARLIEST = to_micros(datetime.min.replace(tzinfo=UTC))
 
 
 async def grade(
@@ -53,7 +54,7 @@ async def delete(
     query = TraceQuery(
         session_id=check.optional_name(session, "--session"),
         user_identifier=check.optional_name(user, "--user"),
-        until=cutoff and cutoff - timedelta(microseconds=1),
+        until=cutoff and from_micros(max(to_micros(cutoff) - 1, _EARLIEST)),
     )
     if bool(ids) == (query != TraceQuery()):
         raise InvalidInputError("Give either trace ids, or any of --session, --user and --before.")

@@ -83,9 +83,11 @@ async def export(
     query = cli.filters(session, user, success, since, until)
     if path := missing_file(store):
         raise InvalidInputError(f"The store {path} does not exist.")
+    if os.path.isfile(output):
+        with open(output, "rb") as file:
+            if file.read(16) == b"SQLite format 3\0":
+                raise InvalidInputError(f"{output} is a database, perhaps the store itself, and is not replaced.")
     async with cli.reading(store, embedder) as opened:
-        if os.path.realpath(output) == opened.backend.location:
-            raise InvalidInputError(f"{output} is the store itself.")
         # Counted first, so that the newest are found without holding any.
         skip = 0 if limit is None else sum([1 async for _ in stream(opened.backend, query, contains)]) - limit
 

@@ -117,18 +117,9 @@ class _Importer:
             held -= {stump.id for stump in await backend.get_traces(recovered, False) if stump.completed_at is None}
         new = list({trace.id: trace for trace in reversed(batch) if trace.id not in held}.values())[::-1]
         self.report.skipped += len(batch) - len(new)
-        try:
-            await self._put(new)
-        except InvalidInputError:  # The store refused one of them: find which.
-            for trace in new:
-                try:
-                    await self._put([trace])
-                except InvalidInputError as error:
-                    self.report.problems.append(f"{origins[id(trace)]}: {error}")
-
-    async def _put(self, traces: list[ReasoningTrace]) -> None:
-        if traces:
-            await self.store.put_batch(traces, {})
+        refused = await self.store.put_or_refuse(new, {}) if new else {}
+        self.report.problems += [f"{origins[id(trace)]}: {refused[trace.id]}" for trace in new if trace.id in refused]
+        traces = [trace for trace in new if trace.id not in refused]
         self.report.imported += len(traces)
         self.report.successful += sum(trace.success is True for trace in traces)
         self.report.tool_calls += sum(len(calls_of(trace)) for trace in traces)

@@ -24,11 +24,12 @@ def read(record: Any) -> list[ReasoningTrace]:
         key = "messages" if fields.get("messages") is not None else "traj"
         transcript = Transcript()
         transcript.note_time(_time(fields))
-        for message in listed(fields.pop(key), key):
+        messages = listed(fields.pop(key), key)
+        for message in messages:
             _add(transcript, message)
-        # Ids such as 1 or "run-1" come again in other files, so the task is part of the identity.
+        # Ids such as 1 or "run-1" come again in other files and trials, so the messages are part of the identity.
         given = fields.get("id")
-        id = content_id(record) if given is None else known_id(str(given)) or content_id([given, transcript.task])
+        id = content_id(record) if given is None else known_id(str(given)) or content_id([given, messages])
         reward = _reward(fields.get("reward"))
         success = _verdict(fields.pop("success", None))
         session, user = fields.pop("session_id", None), fields.pop("user_identifier", None)
@@ -62,11 +63,13 @@ def _verdict(value: Any) -> bool | None:
 
 
 def _time(fields: dict[str, Any]) -> Any:
-    return next((parse_time(fields[key]) for key in _TIME_KEYS if key in fields), None)
+    return next((parse_time(fields[key]) for key in _TIME_KEYS if fields.get(key) not in (None, "")), None)
 
 
 def _add(transcript: Transcript, message: dict[str, Any]) -> None:
     role, content, at = message["role"].strip().lower(), message.get("content"), _time(message)
+    if isinstance(content, list) and any(isinstance(part, dict) and part.get("type") == "tool_use" for part in content):
+        raise InvalidInputError("It has `tool_use` parts, which are Anthropic's format; calls must be in `tool_calls`.")
     if role in ("tool", "function"):
         transcript.result(content, message.get("tool_call_id"), message.get("name"), at)
     elif role == "assistant":

@@ -127,7 +127,8 @@ def test_the_command_runs_and_replays():
             in agent("run", "17*23?", *options, "--budget", 5, "--low-effort", "--save-trace", "run.json").stdout
         )
         assert "limit of 1 steps" in agent("run", "again", *options, "--max-steps", 1, status=1).stderr
-    assert model.requests[0]["reasoning_budget"] == 5
+        agent("run", "past the script", *options, "--save-trace", "failed.json", status=1)
+    assert (model.requests[0]["reasoning_budget"], AgentRun.load("failed.json").error_kind) == (5, "provider_error")
     for source in ("run.json", str(AgentRun.load("run.json").trace_id)[:8]):
         assert all(part in agent("replay", source).stdout for part in ("Multiply.", "← 391", "Answer: It is 391."))
     assert "Multiply." not in agent("replay", "run.json", "--no-reasoning").stdout

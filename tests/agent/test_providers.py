@@ -101,3 +101,21 @@ def test_a_providers_error_never_quotes_the_key(scripted):
     with pytest.raises(ProviderError, match=r"Incorrect key: \*\*\*") as failure:
         agent.run("task")
     assert failure.value.status_code == 401 and failure.value.__cause__ is None
+
+
+def test_a_server_that_demands_reasoning_gets_it(scripted):
+    def demanding(request):
+        if any(
+            message["role"] == "assistant" and "reasoning_content" not in message for message in request["messages"]
+        ):
+            return Reply("The reasoning_content must be passed back", status=400)
+        return "ok" if request["messages"][-1]["role"] == "tool" else CALL
+
+    agent, _ = scripted(demanding, [add])
+    assert [agent.run("task", session_id=session).success for session in ("s", "s", None)] == [True] * 3
+
+
+def test_a_refusal_for_one_prompt_is_not_remembered(scripted):
+    agent, model = scripted([Reply("max_tokens is too large", status=400), "ok", "ok"])
+    assert agent.run("long").success and agent.run("short").success
+    assert ["max_tokens" in request for request in model.requests] == [True, False, True]

@@ -172,3 +172,19 @@ def test_the_reasoning_object_is_whole_when_the_service_fails(scripted, nams):
     response, reasoning = scripted([CALL, "3"], [add], face=Agent, store=nams.url)[0].run("task")
     assert (response, reasoning.steps[0].tools[0].result) == ("3", 3)
     assert Path("traces", f"{reasoning.trace_id}.json").exists()
+
+
+async def test_a_call_that_ended_unheard_keeps_its_result(scripted, sqlite_url):
+    async def cancels_itself():
+        raise asyncio.CancelledError
+
+    async with connect(sqlite_url, embedder=None) as store:
+        calls = [("odd", {}), ("add", {"a": 1}), ("add", {"a": 2})]
+        agent, _ = scripted([Reply(tool_calls=calls)], [add, Tool("odd", "", {}, cancels_itself)], store=store)
+        async with aclosing(agent.astream("task", session_id="s")) as stream:
+            async for event in stream:
+                if isinstance(event, events.ToolCallEnded):
+                    await asyncio.sleep(1)
+                    break
+        (trace,) = await store.get_session_traces("s")
+    assert [(call.status, call.result) for call in calls_of(trace)] == [("error", None), ("success", 1), ("success", 2)]

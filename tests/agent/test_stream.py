@@ -24,6 +24,7 @@ CONTENTS = {
     "Write `<think>` and `</think>`.": ("", "Write `<think>` and `</think>`."),
     "The </think> tag ends it.": ("", "The </think> tag ends it."),
     "<think>a</think>Use <think>x</think>.": ("a", "Use <think>x</think>."),
+    "<think>a</think>draft</think>b": ("adraft", "b"),
     " <thin ice": ("", " <thin ice"),
 }
 
@@ -57,6 +58,10 @@ FORMS = {
     ),
     "index always 0": ([piece("{}", "f", index=0, id=id) for id in "xy"], ("", "", [("f", {})] * 2)),
     "no index or id": ([piece("{}", name, id="") for name in "fg"], ("", "", [("f", {}), ("g", {})])),
+    "same tool, no index or id": (
+        [piece(text, "f") for text in ("{}", '{"a":1}', '{"a":1}')],
+        ("", "", [("f", {}), *[("f", {"a": 1})] * 2]),
+    ),
     "one id for two": ([piece("{}", "f", index=index, id="x") for index in (0, 1)], ("", "", [("f", {})] * 2)),
     "two objects in one": (
         [piece(f'{{"a":{n}}}', "f", index=0, id="x") for n in (1, 2)],
@@ -132,3 +137,18 @@ def test_a_damaged_stream_raises_only_our_error(chunks, noise):
     with suppress(ProviderError):
         turn = read(sse(*chunks) if isinstance(chunks, list) else sse(chunks), noise)
         assert isinstance(turn.reasoning + turn.content, str)
+
+
+@pytest.mark.parametrize(
+    "event", [b'event: error\ndata: {"m": "boom"}', b'error: {"m": "boom"}', b'data: {"object": "error", "m": "boom"}']
+)
+def test_other_spellings_of_an_error(event):
+    with pytest.raises(ProviderError, match="boom"):
+        read(sse(chunk(content="half")), event, b"\n\ndata: [DONE]\n\n")
+
+
+def test_an_abort_a_loose_signature_and_lax_json():
+    signature = {"google": {"thought_signature": "s"}}
+    turn = read(sse(piece('{"a": NaN}', "f"), chunk(extra_content=signature), chunk("abort")))
+    (call,) = turn.message()["tool_calls"]
+    assert turn.cut_off and (call["extra_content"], call["function"]["arguments"]) == (signature, '{"a":"NaN"}')

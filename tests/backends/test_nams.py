@@ -283,3 +283,20 @@ def test_the_stand_in_is_strict(http):
         assert http.post(path, json=body).status_code == status, body
     assert http.get("/conversations?limit=201").status_code == 400
     assert http.get("/conversations", headers={"X-Workspace-Id": "other"}).status_code == 403
+
+
+async def test_a_refusal_blocks_nothing_after_it(nams, store, http):
+    once(nams, "/reasoning/steps", Fault(status=413))
+    with pytest.raises(InvalidInputError, match="too large"):
+        await store.put_traces([trace := made("s", "long")])
+    await store.put_traces([made("s", "short", id=trace.id)])
+    http.delete(f"/conversations/{http.get('/conversations').json()['conversations'][0]['id']}")
+    with pytest.raises(NotFoundError):
+        await store.add_step(trace.id)
+    step = await store.add_step((await store.start_trace("s", "task")).id)
+    for name in "abc":
+        await store.record_tool_call(step.id, name, {}, status="pending")
+    once(nams, "/reasoning/tool-calls", Fault(status=413))
+    with pytest.raises(InvalidInputError):
+        await store.close()
+    assert [call.tool_name for call in calls_of((await everything(nams.url))[0])] == ["b", "c"]

@@ -7,7 +7,7 @@ import pytest
 from reasoning_memory import EmbedderError, connect
 from reasoning_memory._local_embedder import LocalEmbedder
 from reasoning_memory._loopback import LoopbackServer
-from tests.support.examples import made, output_of
+from tests.support.examples import AngleEmbedder, made, output_of
 from tests.support.neo4j_server import free_port
 
 
@@ -69,3 +69,19 @@ async def test_an_openai_compatible_embedder(monkeypatch):
                 await store.flush()
             monkeypatch.setenv("OPENAI_API_KEY", server.key)
             assert [trace.task for trace in await store.get_similar_traces("b")] == ["bbb"]
+
+
+async def test_one_rejected_text_is_named_and_holds_up_no_other():
+    async def picky(texts):
+        if "bad" in texts:
+            raise ValueError("not that one")
+
+    embedder = AngleEmbedder()
+    embedder.fault = picky
+    async with connect(":memory:", embedder=embedder) as store:
+        await store.put_traces(traces := [made("s", task, steps=[]) for task in ("@1", "@2", "bad", "@3", "@4")])
+        with pytest.raises(EmbedderError, match=f"not that one.*trace {traces[2].id}"):
+            await store.flush()
+        assert len(embedder.texts) == 4
+        await store.delete_trace(traces[2].id)
+        assert len(await store.get_similar_traces("@0")) == 4

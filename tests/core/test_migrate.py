@@ -105,3 +105,14 @@ async def test_a_killed_migration_resumes(url):
     copies = await everything(target)
     assert sum(len(trace.steps) + len(calls_of(trace)) for trace in copies) == 4 * count
     assert not keeps_traces or sorted(copies, key=lambda trace: trace.started_at) == traces
+
+
+async def test_a_trace_that_nams_refuses_does_not_stop_the_rest(ledger_url):
+    await fill("source.db", TRACES[:1])
+    with pytest.raises(InvalidInputError, match=r"ledger\.db does not exist"):
+        await migrate(ledger_url, "back.db")
+    await migrate("source.db", ledger_url)
+    await fill("source.db", [TRACES[0].model_copy(update={"success": False}), TRACES[1]])
+    with pytest.raises(InvalidInputError, match=f"1 refused, first {TRACES[0].id}"):
+        await migrate("source.db", ledger_url)
+    assert await everything(ledger_url) == TRACES[:2]

@@ -63,6 +63,8 @@ async def test_a_value_at_the_nesting_limit_can_be_printed_and_exported():
         "Authorization: Basic {}",
         "bolt://neo4j:{}@host",
         "DB_PASSWORD={}",
+        "SLACK_TOKEN={}",
+        '{{"password": "a\\"{}"}}',
         "?api_key={}&x=1",
         '{{"client_secret": "two words {}"}}',
         "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{}",
@@ -71,7 +73,7 @@ async def test_a_value_at_the_nesting_limit_can_be_printed_and_exported():
 )
 def test_common_secrets_are_masked(template):
     secret = "Zq8" * 8
-    masked = Redactor("secrets").value([template.format(secret), {"X-Api-Key": secret}])
+    masked = Redactor("secrets").value([template.format(secret), {"X-Api-Key": [secret]}])
     assert secret not in str(masked) and "[REDACTED]" in masked[0]
 
 

@@ -13,7 +13,7 @@ from reasoning_memory.formats import atif, export_traces, import_files, jsonl
 from tests.support.examples import command, everything, fill, rich_trace
 from tests.support.strategies import damaged
 
-from .test_chat import MESSAGES
+from .test_chat import MESSAGES, calling
 from .test_otel import OTLP_BATCH
 
 RECORDS = [{"messages": MESSAGES, "success": verdict, "timestamp": 1} for verdict in (True, False)]
@@ -141,3 +141,10 @@ def test_a_damaged_record_is_imported_or_reported(record, data):
         content = content[:at] + data.draw(st.binary(max_size=3)) + content[at + 1 :]
     report, traces = block(imported(content))
     assert report.problems or traces
+
+
+async def test_a_secret_cut_short_in_a_summary_is_redacted_too():
+    padded = json.dumps({"pad": "x" * 272, "key": "sk-" + "SECRET" * 5})
+    Path("log.json").write_text(json.dumps([{"role": "user", "content": "hi"}, calling(("1", "login", padded))]))
+    command("import", "log.json", "--redact", "--embedder", "none")
+    assert "SECRET" not in repr(await everything("reasoning.db"))

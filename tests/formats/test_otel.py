@@ -9,11 +9,11 @@ from pydantic_ai import Agent
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.test import TestModel
 
-from reasoning_memory import connect_sync
+from reasoning_memory import connect, connect_sync
 from reasoning_memory._models import calls_of
 from reasoning_memory.formats import otlp
 from reasoning_memory.otel import ReasoningSpanProcessor
-from tests.support.examples import output_of
+from tests.support.examples import everything, output_of
 
 AGENT = {"openinference.span.kind": "AGENT", "input.value": "Find it."}
 TOOL = {"openinference.span.kind": "TOOL", "tool.name": "find", "input.value": '{"q": 1}', "output.value": "[2]"}
@@ -144,3 +144,25 @@ provider.get_tracer("test").start_span("agent", attributes={AGENT}).end()"""
     output_of(code, url)
     with connect_sync(url, embedder=None) as store:
         assert [trace.task for trace in store.iter_traces()] == ["Find it."]
+
+
+async def test_an_async_store_waits_for_the_last_run_before_it_closes():
+    async with connect("runs.db", embedder=None) as store:
+        provider = providing(ReasoningSpanProcessor(store))
+        provider.get_tracer("test").start_span("agent", attributes=AGENT).end()
+        provider.shutdown()
+    assert len(await everything("runs.db")) == 1
+
+
+async def test_a_forked_worker_records_too():
+    code = f"""import os
+from opentelemetry.sdk.trace import TracerProvider
+from reasoning_memory.otel import ReasoningSpanProcessor
+provider = TracerProvider()
+provider.add_span_processor(ReasoningSpanProcessor("runs.db"))
+provider.force_flush()
+if os.fork():
+    os.wait()
+provider.get_tracer("test").start_span("agent", attributes={AGENT}).end()"""
+    output_of(code)
+    assert len(await everything("runs.db")) == 2

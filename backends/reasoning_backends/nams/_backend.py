@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from sqlite3 import Connection
 from typing import TYPE_CHECKING
@@ -161,7 +162,11 @@ class NamsBackend(Backend):
                     await self._sender.adopt(trace, readings)
                 else:
                     await self._book.write(partial(ledger.add_unsent_trace, trace=trace))
-                await self._sender.send_trace(trace)
+                try:
+                    await self._sender.send_trace(trace)
+                except InvalidInputError:  # Sending it again cannot help, so a corrected one may take its id.
+                    await self._book.write(partial(ledger.forget, trace_id=trace.id))
+                    raise
 
     async def adopt_traces(self, traces: Sequence[ReasoningTrace]) -> None:
         if Capability.DURABLE_TRACES in self.capabilities:
@@ -188,12 +193,11 @@ class NamsBackend(Backend):
         return (await self._reader.session(query.session_id, query.user_identifier))[::-1][: query.limit]
 
     async def close(self) -> None:
-        try:
-            for call in list(self._held_calls.values()):
-                await self._send_held(call)
-        finally:
-            await self._http.close()
-            await self._book.close()
+        async with AsyncExitStack() as steps:  # Each runs, last first, even if one before it fails.
+            steps.push_async_callback(self._book.close)
+            steps.push_async_callback(self._http.close)
+            for call in reversed(self._held_calls.values()):
+                steps.push_async_callback(self._send_held, call)
 
 
 def _begun(db: Connection, traces: Sequence[ReasoningTrace]) -> set[UUID]:

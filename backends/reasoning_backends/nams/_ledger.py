@@ -66,6 +66,11 @@ def mark_sent(db: Connection, trace_id: UUID) -> None:
     db.execute("DELETE FROM unsent WHERE trace = ?", (str(trace_id),))
 
 
+def forget(db: Connection, trace_id: UUID) -> None:
+    for table, column in (("unsent", "trace"), ("calls", "trace"), ("steps", "trace"), ("traces", "id")):
+        db.execute(f"DELETE FROM {table} WHERE {column} = ?", (str(trace_id),))
+
+
 def save_step(db: Connection, step: ReasoningStep) -> None:
     db.execute("UPDATE steps SET row = ? WHERE id = ?", (to_json(step_row(step)), str(step.id)))
 

@@ -7,7 +7,7 @@ from functools import partial
 from uuid import UUID
 from weakref import WeakValueDictionary
 
-from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
+from reasoning_memory import NotFoundError, ReasoningStep, ReasoningTrace, ToolCall
 from reasoning_memory._models import calls_of
 from reasoning_memory._sqlite_file import SqliteFile
 
@@ -60,7 +60,11 @@ class Sender:
 
     async def send_step(self, conversation: str, step: ReasoningStep) -> str:
         body = {"conversationId": conversation, **wire.step_body(step)}
-        return await self._create(conversation, "/reasoning/steps", body, lambda read: read.steps, wire.same_step)
+        try:
+            return await self._create(conversation, "/reasoning/steps", body, lambda read: read.steps, wire.same_step)
+        except NotFoundError:  # It was deleted on the service, so the session's next trace gets a new one.
+            self._conversations = {name: id for name, id in self._conversations.items() if id != conversation}
+            raise
 
     async def send_call(self, conversation: str, step_id: str, call: ToolCall) -> str:
         body = {"stepId": step_id, **wire.call_body(call)}

@@ -85,14 +85,14 @@ class SqliteBackend(Backend):
 
     async def delete_traces(self, ids: Sequence[UUID]) -> int:
         deleted = await self._writer.write(lambda db: writes.delete_traces(db, ids))
-        if deleted:  # The log still holds the pages as they were.
-            await self._writer.outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
+        if deleted:
+            await self._writer.empty_log()
         return deleted
 
     async def compact(self) -> None:
         # The copy that VACUUM builds is as large as the store, so it goes to disk.
-        vacuum = ("PRAGMA temp_store = FILE", "VACUUM", "PRAGMA temp_store = MEMORY")
-        await self._writer.outside_transaction(*vacuum, "PRAGMA wal_checkpoint(TRUNCATE)")
+        await self._writer.outside_transaction("PRAGMA temp_store = FILE", "VACUUM", "PRAGMA temp_store = MEMORY")
+        await self._writer.empty_log()
 
     async def tool_counts(self, recount: bool) -> list[ToolCounts]:
         if recount:
