@@ -23,7 +23,7 @@ from ._threads import in_thread
 if TYPE_CHECKING:
     from ._store import Store
 
-_SUCCESSFUL_NEIGHBOURS = 150
+_SUCCESSFUL_NEIGHBOURS = 300
 _FAILED_NEIGHBOURS = 30
 _MIN_SIMILARITY = 0.6
 _MAX_DESCRIPTIONS = 200
@@ -31,7 +31,8 @@ _MAX_CACHED_DESCRIPTIONS = 10_000
 _WORD_OVERLAP_SHARE = 0.3
 _RIDGE = 0.1
 _DESCRIPTION_WEIGHT = 1.5
-_DESCRIPTION_PRIOR = 0.15
+_DESCRIPTION_PRIOR = 0.1
+_CLOSEST_EXAMPLE_PRIOR = 0.3
 _SHARPNESS = 5.0
 _STEM_LENGTH = 6
 _CITED_TRACES = 5
@@ -74,10 +75,15 @@ async def suggest(
     for example in described:
         fit[next(iter(example.tools))] = _DESCRIPTION_PRIOR * float(example.vector @ query.vector)
     examples += described[:_MAX_DESCRIPTIONS]
-    weights = await in_thread(lambda: _ridge_weights(_Example(task, query.vector, {}), examples))
-    for example, weight in zip(examples, weights, strict=True):
+    weights, likenesses = await in_thread(lambda: _regress(_Example(task, query.vector, {}), examples))
+    closest: defaultdict[str, float] = defaultdict(float)
+    for example, weight, likeness in zip(examples, weights, likenesses, strict=True):
         for name in example.tools.keys() & fit.keys():
             fit[name] += weight * example.tools[name]
+            closest[name] = max(closest[name], likeness)
+    # Behind the winner the regression is near zero, and plain closeness orders the runners-up better.
+    for name, likeness in closest.items():
+        fit[name] += _CLOSEST_EXAMPLE_PRIOR * likeness
 
     failure = _failure_rates(neighbours)
     scores = {name: math.exp(_SHARPNESS * value) * (1 - failure.get(name, 0)) ** 3 for name, value in fit.items()}
@@ -102,13 +108,14 @@ async def _described(store: "Store", descriptions: Mapping[str, str], cache: dic
     return [_Example(text, vectors[text], {name: _DESCRIPTION_WEIGHT}) for name, text in texts.items()]
 
 
-def _ridge_weights(request: _Example, examples: Sequence[_Example]) -> list[float]:
-    """How much each example's tools count towards the request."""
+def _regress(request: _Example, examples: Sequence[_Example]) -> tuple[list[float], list[float]]:
+    """How much each example's tools count towards the request, and how alike the two are."""
     vectors = np.stack([example.vector for example in (request, *examples)])
     overlap = _word_overlap([example.text for example in (request, *examples)])
-    kernel = np.exp((1 - _WORD_OVERLAP_SHARE) * (vectors @ vectors.T) + _WORD_OVERLAP_SHARE * overlap - 1)
-    weights: list[float] = np.linalg.solve(kernel[1:, 1:] + _RIDGE * np.eye(len(examples)), kernel[0, 1:]).tolist()
-    return weights
+    likeness = (1 - _WORD_OVERLAP_SHARE) * (vectors @ vectors.T) + _WORD_OVERLAP_SHARE * overlap
+    kernel = np.exp(likeness - 1)
+    weights = np.linalg.solve(kernel[1:, 1:] + _RIDGE * np.eye(len(examples)), kernel[0, 1:])
+    return weights.tolist(), likeness[0, 1:].tolist()
 
 
 def _word_overlap(texts: Sequence[str]) -> Any:

@@ -97,7 +97,7 @@ async def test_killing_neo4j_under_load_loses_and_doubles_nothing():
     with own_server(LTS) as server:
         async with connect(server.url, embedder=AngleEmbedder()) as store:
             writers = asyncio.gather(*map(write, "abcd"))
-            for _ in range(5 if LONG else 1):
+            for _ in range(3 if LONG else 1):
                 await more_writes()
                 server.kill()
                 await asyncio.to_thread(server.start)

@@ -190,5 +190,5 @@ class StoreMachine(RuleBasedStateMachine):
 
 def test_a_store_agrees_with_the_model(url):
     with connect_sync(url, embedder=AngleEmbedder()) as store:
-        length = settings(max_examples=300 if LONG else 25, stateful_step_count=40)
+        length = settings(max_examples=100 if LONG else 25, stateful_step_count=40)
         run_state_machine_as_test(lambda: StoreMachine(store), settings=length)

@@ -40,38 +40,43 @@ def user_filter(user: str | None) -> list[str]:
     return ["t.user_identifier = $user_identifier" if user else "t.user_identifier IS NULL"]
 
 
+def _as_one_record(columns: str) -> str:
+    # The driver spends longer on receiving a record than on decoding a trace.
+    return f"RETURN collect([{columns}])"
+
+
 async def get_traces(server: Server, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
-    cypher = f"UNWIND $ids AS id MATCH (t:ReasoningTrace {{id: id}}) RETURN {trace_columns(with_steps)}"
-    return [trace_from(row) for row in await server.run(cypher, ids=list(map(str, set(ids))))]
+    cypher = f"UNWIND $ids AS id MATCH (t:ReasoningTrace {{id: id}}) {_as_one_record(trace_columns(with_steps))}"
+    return [trace_from(row) for row in (await server.run(cypher, ids=list(map(str, set(ids)))))[0][0]]
 
 
 async def find_traces(server: Server, query: TraceQuery, with_steps: bool) -> list[ReasoningTrace]:
-    returning = f"RETURN {trace_columns(with_steps)}"
-    rows = await _page(server, query, f"t.{query.order_by} IS NOT NULL", returning)
+    columns = trace_columns(with_steps)
+    rows = await _page(server, query, f"t.{query.order_by} IS NOT NULL", columns)
     if query.order_by == "completed_at" and len(rows) < query.limit:
         # Unfinished traces are in no index of that time, and come last.
         if rows or not query.offset:
             offset = 0
         else:
             before = replace(query, offset=0, limit=query.offset)
-            offset = query.offset - (await _page(server, before, "t.completed_at IS NOT NULL", "RETURN count(t)"))[0][0]
+            offset = query.offset - len(await _page(server, before, "t.completed_at IS NOT NULL", "1"))
         rest = replace(query, order_by="id", offset=offset, limit=query.limit - len(rows))
-        rows += await _page(server, rest, "t.completed_at IS NULL", returning)
+        rows += await _page(server, rest, "t.completed_at IS NULL", columns)
     return [trace_from(row) for row in rows]
 
 
 async def scan_traces(server: Server, session_id: str | None) -> AsyncGenerator[ReasoningTrace, None]:
     query = TraceQuery(session_id=session_id, descending=False, limit=_SCAN_PAGE)
-    returning = f"RETURN {trace_columns(True)}, toString(t.started_at)"
+    columns = f"{trace_columns(True)}, toString(t.started_at)"
     after = "t.started_at >= datetime($start) AND (t.started_at <> datetime($start) OR t.id > $id)"
-    rows = await _page(server, query, "t.started_at IS NOT NULL", returning)
+    rows = await _page(server, query, "t.started_at IS NOT NULL", columns)
     while rows:
         for row in rows:
             yield trace_from(row)
-        rows = await _page(server, query, after, returning, start=rows[-1][2], id=rows[-1][0]["id"])
+        rows = await _page(server, query, after, columns, start=rows[-1][2], id=rows[-1][0]["id"])
 
 
-async def _page(server: Server, query: TraceQuery, condition: str, returning: str, **extra: str) -> list[Any]:
+async def _page(server: Server, query: TraceQuery, condition: str, columns: str, **extra: str) -> list[Any]:
     parameters = {
         **vars(query),
         "since": query.since and to_micros(query.since),
@@ -87,9 +92,10 @@ async def _page(server: Server, query: TraceQuery, condition: str, returning: st
     ordered_by_index = query.id_prefix is None and query.order_by != "id" and (len(keys) > 1 or not query.session_id)
     hint = f"USING INDEX t:ReasoningTrace({', '.join(keys)})" if ordered_by_index else ""
     order = ", ".join(f"t.{key} {'DESC' if query.descending else 'ASC'}" for key in dict.fromkeys([*keys, "id"]))
-    return await server.run(
+    found = await server.run(
         f"""MATCH (t:ReasoningTrace) {hint} WHERE {" AND ".join(where)}
-        WITH t ORDER BY {order} SKIP $offset LIMIT $limit {returning}""",
+        WITH t ORDER BY {order} SKIP $offset LIMIT $limit {_as_one_record(columns)}""",
         **parameters,
         **extra,
     )
+    return list(found[0][0])
