@@ -86,15 +86,22 @@ class _Converter:
                 return self.convert(plain, depth + 1)
             converted: dict[str, Any] = {}
             for key, item in plain.items():
-                name = self.convert(key, depth + 1)
-                name = name if type(name) is str else to_json(name)
-                # 1 and "1" are two keys in Python and one in JSON.
-                while name in converted or (name is not key and name != key and name in plain):
-                    name += "_"
-                converted[name] = self.convert(item, depth + 1)
+                if type(key) is str and key.isascii():
+                    self._room -= len(key)
+                else:
+                    key = self._name(key, plain, converted, depth + 1)
+                converted[key] = self.convert(item, depth + 1)
             return converted
         finally:
             self._ancestors.discard(id(value))
+
+    def _name(self, key: Any, source: dict[Any, Any], converted: dict[str, Any], depth: int) -> str:
+        plain = self.convert(key, depth)
+        name = plain if type(plain) is str else to_json(plain)
+        # 1 and "1" are two keys in Python and one in JSON.
+        while name in converted or (name != key and name in source):
+            name += "_"
+        return name
 
     def _too_large(self) -> TooLargeError:
         return TooLargeError(f"{self._what} is larger than the limit of {MAX_VALUE_SIZE:,} characters.")

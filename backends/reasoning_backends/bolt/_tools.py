@@ -4,7 +4,9 @@ neo4j-agent-memory raises the same sums, but leaves `failure` and untimed calls 
 moves only with our writes, so when it differs from `total_calls` that tool is counted from its calls instead.
 """
 
-from collections.abc import Iterable
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from reasoning_memory import ToolCall, ToolCallStatus
@@ -46,16 +48,26 @@ _RECOUNT = f"""MATCH (tool:Tool) WITH tool ORDER BY tool.name {lock("tool")}
 
 def changes(added: Iterable[ToolCall], removed: Iterable[ToolCall] = ()) -> list[dict[str, Any]]:
     """By name, so that concurrent writers lock the tools in one order."""
-    tools: dict[str, dict[str, Any]] = {}
-    for sign, calls in ((1, added), (-1, removed)):
+    by_name: defaultdict[str, tuple[list[ToolCall], list[ToolCall]]] = defaultdict(lambda: ([], []))
+    for side, calls in enumerate((added, removed)):
         for call in calls:
-            tool = tools.setdefault(call.tool_name, {"name": call.tool_name, "sums": [0] * len(_SUMS), "last": None})
-            succeeded, failed = call.status == ToolCallStatus.SUCCESS, call.status in FAILED_STATUSES
-            counts = (1, succeeded, failed, call.duration_ms is not None, call.duration_ms or 0)
-            tool["sums"] = [total + sign * count for total, count in zip(tool["sums"], counts, strict=True)]
-            if sign > 0 and (tool["last"] is None or tool["last"] < to_micros(call.created_at)):
-                tool["last"] = to_micros(call.created_at)
-    return [tools[name] for name in sorted(tools)]
+            by_name[call.tool_name][side].append(call)
+    return [
+        {
+            "name": name,
+            "sums": list(map(operator.sub, _sums(new), _sums(old))),
+            "last": to_micros(max(call.created_at for call in new)) if new else None,
+        }
+        for name, (new, old) in sorted(by_name.items())
+    ]
+
+
+def _sums(calls: Sequence[ToolCall]) -> tuple[int, ...]:
+    """In the order of `_SUMS`."""
+    statuses = [call.status for call in calls]
+    durations = [call.duration_ms for call in calls if call.duration_ms is not None]
+    failed = sum(map(statuses.count, FAILED_STATUSES))
+    return len(calls), statuses.count(ToolCallStatus.SUCCESS), failed, len(durations), sum(durations)
 
 
 async def apply(run: Run, added: Iterable[ToolCall], removed: Iterable[ToolCall]) -> None:
