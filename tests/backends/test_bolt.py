@@ -102,6 +102,36 @@ async def test_sixteen_clients_start_at_once_and_share_a_trace(bolt_url):
     assert cypher(bolt_url, "MATCH (s:ReasoningStep) RETURN count(s.embedding)") == [[160]]
 
 
+async def test_an_index_that_cannot_be_made_yet_lets_writers_past(bolt_url):
+    address, auth, database = connection(bolt_url)
+    async with (
+        connect(bolt_url, embedder=AngleEmbedder()) as store,
+        neo4j.AsyncGraphDatabase.driver(address, auth=auth, telemetry_disabled=True) as driver,
+        driver.session(database=database) as session,
+    ):
+        async with await session.begin_transaction() as stuck:
+            await (await stuck.run("CREATE (:ReasoningStep)")).consume()
+            trace = await store.start_trace("s", "@0")
+            indexing = asyncio.create_task(store.flush())
+            # A waiting schema change is not listed as such, so the writes go on until one must have met it.
+            for _ in range(20):
+                await asyncio.sleep(0.1)
+                await asyncio.wait_for(store.add_step(trace.id, thought="@0"), 60)
+            assert not indexing.done()
+            await stuck.rollback()
+        await indexing
+        assert len(await store.search_steps("@0", limit=50, success_only=False)) == 20
+
+
+async def test_constraints_that_outlast_their_time_limit_are_made_all_the_same(bolt_url, monkeypatch):
+    wipe(bolt_url, schema=True)
+    cypher(bolt_url, "UNWIND range(1, 30000) AS n CREATE (:User {identifier: toString(n)})")
+    monkeypatch.setattr(_server, "_SECONDS_FOR_SCHEMA_AT_FIRST", 0.02)
+    async with connect(bolt_url, embedder=None):
+        assert ["user_identifier"] in cypher(bolt_url, "SHOW CONSTRAINTS YIELD name")
+        assert cypher(bolt_url, "SHOW INDEXES YIELD state RETURN DISTINCT state") == [["ONLINE"]]
+
+
 async def test_a_write_whose_reply_is_lost_is_not_made_twice(bolt_url, monkeypatch):
     retrying = _server.Server._retrying
 

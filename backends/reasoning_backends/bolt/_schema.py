@@ -47,7 +47,7 @@ async def prepare(server: Server) -> None:
     }
     if missing := [rule for name, rule in rules.items() if name not in present or not version]:
         for rule in missing:
-            await server.run(rule)
+            await server.change_schema(rule)
         await server.run("CALL db.awaitIndexes(3600)")
     if version < len(MIGRATIONS):
         await _upgrade(server)
