@@ -123,13 +123,15 @@ async def test_an_index_that_cannot_be_made_yet_lets_writers_past(bolt_url):
         assert len(await store.search_steps("@0", limit=50, success_only=False)) == 20
 
 
-async def test_constraints_that_outlast_their_time_limit_are_made_all_the_same(bolt_url, monkeypatch):
-    wipe(bolt_url, schema=True)
-    cypher(bolt_url, "UNWIND range(1, 30000) AS n CREATE (:User {identifier: toString(n)})")
-    monkeypatch.setattr(_server, "_SECONDS_FOR_SCHEMA_AT_FIRST", 0.02)
-    async with connect(bolt_url, embedder=None):
-        assert ["user_identifier"] in cypher(bolt_url, "SHOW CONSTRAINTS YIELD name")
-        assert cypher(bolt_url, "SHOW INDEXES YIELD state RETURN DISTINCT state") == [["ONLINE"]]
+@pytest.mark.parametrize("server", ["bolt_url", "bolt_current_url"])
+async def test_a_schema_that_outlasts_the_time_limit_is_made_all_the_same(request, server, monkeypatch):
+    url = request.getfixturevalue(server)
+    wipe(url, schema=True)
+    cypher(url, "UNWIND range(1, 30000) AS n CREATE (:User {identifier: toString(n)})")
+    monkeypatch.setattr(_server, "_SECONDS_FOR_INDEX_AT_FIRST", 0.02)
+    async with connect(url, embedder=None):
+        assert ["user_identifier"] in cypher(url, "SHOW CONSTRAINTS YIELD name")
+        assert cypher(url, "SHOW INDEXES YIELD state RETURN DISTINCT state") == [["ONLINE"]]
 
 
 async def test_a_write_whose_reply_is_lost_is_not_made_twice(bolt_url, monkeypatch):

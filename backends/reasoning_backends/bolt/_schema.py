@@ -38,16 +38,14 @@ async def prepare(server: Server) -> None:
     present = {
         name for (name,) in await server.run("SHOW INDEXES YIELD name, state WHERE state = 'ONLINE' RETURN name")
     }
-    rules = {
-        name: f"CREATE CONSTRAINT {name} IF NOT EXISTS FOR (n:{label}) REQUIRE n.{key} IS UNIQUE"
-        for name, (label, key) in _CONSTRAINTS.items()
-    } | {
-        name: f"CREATE INDEX {name} IF NOT EXISTS FOR (n:{label}) ON ({keys})"
-        for name, (label, keys) in _INDEXES.items()
-    }
-    if missing := [rule for name, rule in rules.items() if name not in present or not version]:
-        for rule in missing:
-            await server.change_schema(rule)
+    if missing := (_CONSTRAINTS.keys() | _INDEXES.keys()) - (present if version else set()):
+        for name, (label, key) in _CONSTRAINTS.items():
+            if name in missing:
+                # No time limit: on 2026 a cancelled constraint can leave its index behind, which blocks the next try.
+                await server.run(f"CREATE CONSTRAINT {name} IF NOT EXISTS FOR (n:{label}) REQUIRE n.{key} IS UNIQUE")
+        for name, (label, keys) in _INDEXES.items():
+            if name in missing:
+                await server.change_index(f"CREATE INDEX {name} IF NOT EXISTS FOR (n:{label}) ON ({keys})")
         await server.run("CALL db.awaitIndexes(3600)")
     if version < len(MIGRATIONS):
         await _upgrade(server)

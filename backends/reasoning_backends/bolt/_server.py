@@ -19,14 +19,14 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 4
 _SECONDS_TO_RETRY_OUTAGE = 4
 _SECONDS_TO_RETRY_CONFLICT = 60
-_SECONDS_FOR_SCHEMA_AT_FIRST = 2
+_SECONDS_FOR_INDEX_AT_FIRST = 2
 _CONNECTIONS = 32
 # Lost races that the server does not class as transient. A second attempt sees what the winner did.
 _RACES = (
     "Statement.EntityNotFound",
     "Schema.EquivalentSchemaRuleAlreadyExists",
     "Schema.IndexAlreadyExists",
-    "Schema.IndexWithNameAlreadyExists",  # The index of a constraint that is being made or undone.
+    "Schema.IndexWithNameAlreadyExists",  # The index of a constraint that another client is making.
 )
 
 
@@ -83,14 +83,14 @@ class Server:
 
         return await self._detached(attempt)
 
-    async def change_schema(self, cypher: str) -> None:
-        """Creates or drops an index or constraint, under a time limit that doubles until it is enough.
+    async def change_index(self, cypher: str) -> None:
+        """Creates or drops an index, under a time limit that doubles until it is enough.
 
         The change waits for open transactions, and new ones queue behind it. On 5.26 an open one can in turn wait for
         a query plan that a queued one is making. The server does not see that deadlock, and it exempts schema changes
         from transaction timeouts. Cancelling drops the connection, which does end the change.
         """
-        seconds = _SECONDS_FOR_SCHEMA_AT_FIRST
+        seconds = _SECONDS_FOR_INDEX_AT_FIRST
 
         async def attempt(session: neo4j.AsyncSession) -> bool:
             async with await session.begin_transaction() as transaction:

@@ -84,7 +84,7 @@ class VectorRows:
 
     async def _create_indexes(self, kinds: Sequence[Kind], size: int) -> None:
         for kind in kinds:
-            await self._server.change_schema(
+            await self._server.change_index(
                 f"""CREATE VECTOR INDEX {kind.index_name} IF NOT EXISTS FOR (n:{kind.label}) ON n.{kind.vector}
                 OPTIONS {{indexConfig: {{`vector.dimensions`: {int(size)}, `vector.similarity_function`: 'cosine'}}}}"""
             )
@@ -137,7 +137,7 @@ class VectorRows:
         name, size = embedder or (None, None)
         for index, indexed_size in (await self._index_sizes()).items():
             if indexed_size != size:
-                await self._server.change_schema(f"DROP INDEX {index} IF EXISTS")
+                await self._server.change_index(f"DROP INDEX {index} IF EXISTS")
         self._indexed_size = None
         await self._server.run(
             f"MERGE {STORE_NODE} SET store.embedder = $name, store.dimensions = $size", name=name, size=size
