@@ -38,17 +38,21 @@ async def prepare(server: Server) -> None:
     present = {
         name for (name,) in await server.run("SHOW INDEXES YIELD name, state WHERE state = 'ONLINE' RETURN name")
     }
-    if missing := (_CONSTRAINTS.keys() | _INDEXES.keys()) - (present if version else set()):
-        for name, (label, key) in _CONSTRAINTS.items():
-            if name in missing:
-                # No time limit: on 2026 a cancelled constraint can leave its index behind, which blocks the next try.
-                await server.run(f"CREATE CONSTRAINT {name} IF NOT EXISTS FOR (n:{label}) REQUIRE n.{key} IS UNIQUE")
-        for name, (label, keys) in _INDEXES.items():
-            if name in missing:
-                await server.change_index(f"CREATE INDEX {name} IF NOT EXISTS FOR (n:{label}) ON ({keys})")
-        await server.run("CALL db.awaitIndexes(3600)")
+    await _create_missing(server, present if version else set())
     if version < len(MIGRATIONS):
         await _upgrade(server)
+
+
+async def _create_missing(server: Server, present: set[str]) -> None:
+    for name, (label, key) in _CONSTRAINTS.items():
+        if name not in present:
+            # No time limit: on 2026 a cancelled constraint can leave its index behind, which blocks the next try.
+            await server.run(f"CREATE CONSTRAINT {name} IF NOT EXISTS FOR (n:{label}) REQUIRE n.{key} IS UNIQUE")
+    for name, (label, keys) in _INDEXES.items():
+        if name not in present:
+            await server.change_index(f"CREATE INDEX {name} IF NOT EXISTS FOR (n:{label}) ON ({keys})")
+    if not present.issuperset(_CONSTRAINTS | _INDEXES):
+        await server.run("CALL db.awaitIndexes(3600)")
 
 
 async def _upgrade(server: Server) -> None:

@@ -92,15 +92,14 @@ class Server:
         """
         seconds = _SECONDS_FOR_INDEX_AT_FIRST
 
-        async def attempt(session: neo4j.AsyncSession) -> bool:
-            async with await session.begin_transaction() as transaction:
-                try:
-                    await asyncio.wait_for(_runner(transaction)(cypher), seconds)
-                except TimeoutError:
-                    return False
+        async def done_in_time(run: Run) -> bool:
+            try:
+                await asyncio.wait_for(run(cypher), seconds)
+            except TimeoutError:
+                return False
             return True
 
-        while not await self._detached(attempt):
+        while not await self.transact(done_in_time):
             await asyncio.sleep(seconds)  # The writers that queued get as long a turn.
             seconds *= 2
 
