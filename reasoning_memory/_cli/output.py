@@ -159,7 +159,7 @@ async def prepare_search(engine: Engine, wait: bool) -> None:
     await index_with_progress(engine)
     if wait:
         with progress("Embedding") as advance:
-            await engine.vectors.flush(advance)
+            await engine.vectors.before_search(advance)
 
 
 def status_of(trace: ReasoningTrace) -> str:

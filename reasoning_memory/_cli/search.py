@@ -5,12 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from .._embedding.queue import Texts
-from .._errors import StorageError
 from .._models import Capability
 from .._store.store import Store
 from .._store.sync import engine_of
 from . import common as cli
-from .output import VERDICTS, prepare_search, print_json, print_table, progress, short_id
+from .output import VERDICTS, index_with_progress, print_json, print_table, progress, short_id
 
 
 async def search(
@@ -29,7 +28,7 @@ async def search(
     options: dict[str, Any] = {"limit": limit, "threshold": threshold, "user_identifier": user}
     async with cli.open_existing(store, embedder) as opened:
         with progress("Embedding") as advance:
-            await engine_of(opened).vectors.flush(advance, Texts.STEPS if steps else Texts.TASKS)
+            await engine_of(opened).vectors.before_search(advance, Texts.STEPS if steps else Texts.TASKS)
         hits, rows = await _search(opened, query, steps, success_only=success_only, **options)
         if success_only:
             _, everything = await _search(opened, query, steps, success_only=False, **options)
@@ -65,9 +64,9 @@ async def flush(store: cli.StoreOption = None, embedder: cli.EmbedderOption = "l
         engine = engine_of(opened)
         engine.require(Capability.SEARCH, "flush")
         engine.vectors.require_embedder()
-        if engine.backend.read_only:
-            raise StorageError("The store is read-only, so no vector can be stored.")
-        await prepare_search(engine, wait=True)
+        await index_with_progress(engine)
+        with progress("Embedding") as advance:
+            await engine.vectors.flush(advance)
     cli.note("Nothing waits for a vector now.")
 
 

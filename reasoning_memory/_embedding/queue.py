@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cached_property
 from uuid import uuid4
 
-from .._errors import EmbedderError, InvalidInputError, ReasoningMemoryError
+from .._errors import EmbedderError, InvalidInputError, ReasoningMemoryError, StorageError
 from .._util import forking
 from .._util.progress import Progress, log_if_long
 from ..backend import PASSAGE_MARK, Backend, Backlog, EmbedderId, Vector
@@ -70,8 +70,6 @@ class VectorQueue:
         """Embeds those of the texts that wait now, or all rows if they are few. Gives the store's embedder."""
         if self.embedder is None:
             return None
-        if self._backend.read_only:
-            return await self._warn_of_unwritable_rows(texts)
         stored, waiting, _ = await self._backend.backlog(1, "")
         if waiting > BATCH_SIZE:
             stored = await self._drain(self._backend.waiting_tasks, progress)
@@ -81,9 +79,15 @@ class VectorQueue:
             await self._drain(self._marked(PASSAGE_MARK), progress)
         return stored
 
+    async def before_search(self, progress: Progress | None = None, texts: Texts = Texts.PASSAGES) -> EmbedderId | None:
+        """Like `flush`, but a store that cannot be written is searched as it is, with a warning."""
+        if self.embedder is not None and self._backend.read_only:
+            return await self._warn_of_unwritable_rows(texts)
+        return await self.flush(progress, texts)
+
     async def flush_what_is_quick(self, progress: Progress | None = None) -> EmbedderId | None:
         """Embeds the tasks, and the rest only if it is little. `left_out` then says how many texts still wait."""
-        stored = await self.flush(progress, Texts.TASKS)
+        stored = await self.before_search(progress, Texts.TASKS)
         if self.embedder is None:
             return None
         waiting = (await self._backend.backlog(1, "")).total + (await self._backend.backlog(1, PASSAGE_MARK)).total
@@ -95,7 +99,7 @@ class VectorQueue:
     async def for_search(self, query: str, texts: Texts) -> Vector:
         """The query's vector, once those texts have theirs."""
         self._require_searchable(query)
-        return await self._embed_query(query, await self.flush(_logged_progress(), texts))
+        return await self._embed_query(query, await self.before_search(_logged_progress(), texts))
 
     async def for_quick_search(self, query: str) -> Vector:
         """The query's vector, once the tasks have theirs. It warns of what it leaves to the background task."""
@@ -181,6 +185,8 @@ class VectorQueue:
         total, done = backlog.total, 0
         if not total:
             return backlog.embedder
+        if self._backend.read_only:
+            raise StorageError("The store is read-only, so the rows that wait for a vector cannot be given one.")
         while done < total:
             if progress:
                 progress(done, total)

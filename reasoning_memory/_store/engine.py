@@ -9,7 +9,7 @@ from uuid import UUID
 
 from .._embedding.embedders import CheckedEmbedder
 from .._embedding.queue import VectorQueue
-from .._errors import InvalidInputError, ReasoningMemoryError, StorageError
+from .._errors import InvalidInputError, ReasoningMemoryError
 from .._models import Capability, ReasoningTrace
 from .._protocol import Hook
 from .._recall.catalogue import Catalogue
@@ -107,13 +107,9 @@ class Engine:
 
     async def flush(self) -> None:
         """Makes every vector that is wanted. Indexing comes first, since it finds further texts that want one."""
-        if self.vectors.embedder is None:
-            return
-        if not self.backend.read_only:
+        if self.vectors.embedder is not None:
             await self.catalogue.current_index()
             await self.vectors.flush()
-        elif (await self.backend.backlog(1, "")).total:
-            raise StorageError("Rows wait for a vector, which a store opened with read_only=True cannot write.")
 
     async def close(self) -> None:
         """Lets waiting writers finish, then releases the queue and the backend."""

@@ -63,9 +63,10 @@ async def test_every_write_is_refused(request, server, scheme):
             lambda: store.delete_trace(trace.id),
             store.migrate_tool_stats,
             store.reindex,
-            store.flush,
         ]
         for write in writes:
             with pytest.raises(StorageError, match="read_only=True"):
                 await write()
+        with pytest.raises(StorageError, match="read-only"):
+            await store.flush()
     assert whole_graph(url) == before

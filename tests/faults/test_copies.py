@@ -132,6 +132,16 @@ async def test_a_reader_that_cannot_write_sees_current_data_and_can_search(caplo
             await reader.start_trace("s", "task")
 
 
+async def test_flush_fails_on_a_read_only_store_only_if_rows_wait():
+    await fill("runs.db", [made("s", "@0")], AngleEmbedder())
+    async with connect("runs.db", embedder=AngleEmbedder(), read_only=True) as reader:
+        await reader.flush()
+        async with connect("runs.db", embedder=None) as owner:
+            await owner.start_trace("s", "@1")
+        with pytest.raises(StorageError, match="read-only, so the rows that wait"):
+            await reader.flush()
+
+
 def test_another_os_user_sees_the_owners_deletes():
     code = """import functools, os, pathlib, tempfile, reasoning_memory as rm, reasoning_memory._store.connect as c
 from tests.support.examples import made
