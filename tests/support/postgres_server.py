@@ -69,6 +69,8 @@ def _folder_in_memory():
 class _Server:
     """A process with a folder and a port of its own."""
 
+    stop_signal = signal.SIGQUIT
+
     def __init__(self, parent_folder=None):
         self.home, self.port = Path(tempfile.mkdtemp(prefix="postgres-", dir=parent_folder)), free_port()
         self.url = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{self.port}/postgres"
@@ -90,8 +92,8 @@ class _Server:
     def output(self):
         return (self.home / "output").read_text(errors="replace")
 
-    def stop(self, how=signal.SIGQUIT):
-        self._process.send_signal(how)
+    def stop(self, how=None):
+        self._process.send_signal(how or self.stop_signal)
         self._process.wait()
 
     def __enter__(self):
@@ -133,6 +135,9 @@ class PostgresServer(_Server):
 class PgBouncer(_Server):
     """In transaction mode. It hands out its few connections in turn, and resets each after every transaction."""
 
+    # It has no handler for SIGQUIT, and a shell's background job starts with that signal ignored.
+    stop_signal = signal.SIGKILL
+
     def __init__(self, server, pool_size):
         super().__init__()
         (self.home / "users").write_text(f'"postgres" "{PASSWORD}"\n')
@@ -151,7 +156,3 @@ class PgBouncer(_Server):
         lines += [f"{name} = {value}" for name, value in settings.items()]
         (self.home / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
         self._command = [find_pgbouncer(), "pgbouncer.ini"]
-
-    def stop(self, how=signal.SIGKILL):
-        """It has no handler for SIGQUIT, and a shell's background job starts with that signal ignored."""
-        super().stop(how)
