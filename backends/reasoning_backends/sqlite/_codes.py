@@ -17,8 +17,6 @@ from reasoning_memory.backend import (
 
 BITS = 512
 WORDS = BITS // 64
-# A row at the very edge of the top k is missed about once in 1,000 searches, and a better one more rarely.
-_STANDARD_DEVIATIONS = 3.1
 _BLOCK = 32_768
 
 
@@ -45,7 +43,7 @@ def distances(codes: NDArray[np.uint64], code: NDArray[np.uint64]) -> NDArray[np
     return result
 
 
-def max_distance(cosine: float) -> int:
-    """The distance within which vectors of at least this cosine lie."""
+def max_distance(cosine: float, margin: float) -> int:
+    """The distance within which vectors of at least this cosine lie, with a margin in standard deviations."""
     share = math.acos(min(max(cosine, -1), 1)) / math.pi
-    return math.ceil(BITS * share + _STANDARD_DEVIATIONS * math.sqrt(BITS * share * (1 - share))) + 1
+    return math.ceil(BITS * share + margin * math.sqrt(BITS * share * (1 - share))) + 1

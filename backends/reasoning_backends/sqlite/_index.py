@@ -14,13 +14,13 @@ from reasoning_memory.backend import (
 )
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
-from ._codes import WORDS, distances, encode
-
-Positions = NDArray[np.intp]
+from ._codes import WORDS
+from ._subsets import Positions, Subset
 
 _CACHE_BYTES = 160 * 2**20
 _CHUNK = 4096
-_MOST_CODES_COPIED = 250_000
+# `suggest_tools` asks for the successful runs and the failed ones by turns.
+_SUBSETS_KEPT = 2
 # What says that a row is newer. A passage has no time, and its key grows.
 _TIME_COLUMNS = {"trace": "started_at", "step": "created_at", "passage": "key"}
 
@@ -89,8 +89,7 @@ class VectorIndex:
         self._id_starts = np.zeros(0, np.int64)
         self._cache = np.zeros((max(_CACHE_BYTES // (4 * dimensions), _CHUNK + 1), dimensions), np.float32)
         self._next_slot = 1
-        self._last_filter: tuple[object, NDArray[np.bool_]] = None, self._alive
-        self._last_copied = np.zeros(0, np.intp), self._codes
+        self._subsets: dict[object, Subset] = {}
 
     def catch_up(self, db: Connection) -> None:
         seen = int(self._seqs[self._size - 1]) if self._size else 0
@@ -108,43 +107,38 @@ class VectorIndex:
             self._seqs[new], self._traces[new], self._alive[new] = seqs, traces, True
             self._codes[:, new] = np.frombuffer(b"".join(codes), "<u8").reshape(-1, WORDS).T
             self._size = new.stop
+        self._subsets.clear()
 
-    def passing(self, filters: TraceFilters, query: VectorQuery) -> NDArray[np.bool_]:
-        key = (filters.seen, self._size, query.success, query.user_identifier)
-        if self._last_filter[0] != key:
+    def passing(self, filters: TraceFilters, query: VectorQuery) -> Subset:
+        """The rows whose traces have the query's outcome and user."""
+        key = (filters.seen, query.success, query.user_identifier)
+        if key not in self._subsets:
+            if len(self._subsets) == _SUBSETS_KEPT:
+                del self._subsets[next(iter(self._subsets))]
             # Clipped, because a deleted trace may have gone before its filters were read.
-            self._last_filter = key, filters.passing(query).take(self._traces[: self._size], mode="clip")
-        return self._last_filter[1] & self._alive[: self._size]
+            self._subsets[key] = self._subset(filters.passing(query).take(self._traces[: self._size], mode="clip"))
+        return self._subsets[key]
 
-    def of_traces(self, keys: Sequence[int]) -> NDArray[np.bool_]:
-        """Which rows belong to the traces with these keys."""
-        return np.isin(self._traces[: self._size], np.array(keys, np.intp), kind="table")
+    def of_traces(self, keys: Sequence[int]) -> Subset:
+        """The rows that belong to the traces with these keys."""
+        return self._subset(np.isin(self._traces[: self._size], np.array(keys, np.intp), kind="table"))
 
     def seqs(self, positions: Positions) -> list[int]:
         seqs: list[int] = self._seqs[positions].tolist()
         return seqs
 
-    def distances(self, positions: Positions, vector: Vector) -> NDArray[np.uint16]:
-        """In how many bits the codes of those rows differ from the vector's."""
-        code = encode(vector[None])[0]
-        if len(positions) > min(_MOST_CODES_COPIED, self._size * 2 // 3):
-            return distances(self._codes[:, : self._size], code).take(positions)
-        # Comparing only the rows that pass pays for the copy, and the next search often has the same filter.
-        if not np.array_equal(positions, self._last_copied[0]):
-            self._last_copied = positions, self._codes.take(positions, axis=1)
-        return distances(self._last_copied[1], code)
-
     def cosines(self, db: Connection, positions: Positions, vector: Vector) -> Vector:
         """Minus infinity for a vector that turns out to be gone."""
+        # Not `@`, which hands the work to BLAS's threads. They then spin, and take the core of whatever runs next.
         slots = self._slots[positions]
         if slots.all() and 3 * len(slots) > self._next_slot:
             # Scoring all of the cache where it lies is faster than copying a third of it out.
-            cosines: Vector = (self._cache[: self._next_slot] @ vector)[slots]
+            cosines: Vector = np.vecdot(self._cache[: self._next_slot], vector)[slots]
         else:
             cosines = np.empty(len(positions), np.float32)
             for start in range(0, len(positions), _CHUNK):
                 chunk = positions[start : start + _CHUNK]
-                cosines[start : start + _CHUNK] = self.vectors(db, chunk) @ vector
+                cosines[start : start + _CHUNK] = np.vecdot(self.vectors(db, chunk), vector)
         cosines[~self._alive[positions]] = -np.inf
         return cosines
 
@@ -177,11 +171,16 @@ class VectorIndex:
     def forget_deleted(self, db: Connection, positions: Positions) -> None:
         self._select(db, "seq", positions)
 
+    def _subset(self, passes: NDArray[np.bool_]) -> Subset:
+        return Subset(passes & self._alive[: self._size], self._codes[:, : self._size])
+
     def _select(self, db: Connection, columns: str, positions: Positions) -> list[Any]:
         select = f"SELECT {columns} FROM {self.kind}_vectors WHERE seq {IN_LIST}"
         rows = db.execute(select, list_parameter(self.seqs(positions))).fetchall()
-        self._alive[positions] = False
-        self._alive[self._positions(rows)] = True
+        if len(rows) < len(positions):
+            self._alive[positions] = False
+            self._alive[self._positions(rows)] = True
+            self._subsets.clear()
         return rows
 
     def _positions(self, rows: list[Any]) -> Positions:

@@ -20,11 +20,16 @@ from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 from . import _codes as codes
 from . import _reads as reads
 from ._filters import selection
-from ._index import Positions, TraceFilters, VectorIndex
+from ._index import TraceFilters, VectorIndex
+from ._subsets import Positions, Subset
 
 # Up to this many rows that pass the filter, all are scored. Beyond it, the codes pick those worth scoring.
 _SCORE_ALL_UP_TO = 20_000
 _FIRST_ROUND = 200
+# How far past the last place a search looks, in standard deviations of the codes' distance. With the wide margin, a row
+# at the very edge is missed once in 1,000 searches. The last of many neighbours hardly counts towards a suggestion.
+_WIDE_MARGIN = 3.1
+_NARROW_MARGIN = 1.0
 _SAMPLE_STRIDE = 7
 _ROUNDING_MARGIN = 1e-5
 _TIES_WORTH_SORTING = 100
@@ -45,7 +50,7 @@ class Searcher:
         return [(found[key], similarity) for key, similarity in hits.items()]
 
     def similar_runs(self, db: Connection, query: VectorQuery) -> list[SimilarRun]:
-        hits = self._nearest(db, "trace", query)
+        hits = self._nearest(db, "trace", query, margin=_NARROW_MARGIN)
         keys = list_parameter(hits)
         runs = {
             key: SimilarRun(UUID(id), task, np.frombuffer(vector, "<f4"), hits[key], [])
@@ -94,9 +99,14 @@ class Searcher:
         return [UUID(id) for (id,) in owners]
 
     def _nearest(
-        self, db: Connection, kind: str, query: VectorQuery, trace_keys: Sequence[int] | None = None
+        self,
+        db: Connection,
+        kind: str,
+        query: VectorQuery,
+        trace_keys: Sequence[int] | None = None,
+        margin: float = _WIDE_MARGIN,
     ) -> dict[int, float]:
-        """Similarities by row key, best first. `trace_keys` is one more filter."""
+        """Similarities by row key, best first. `trace_keys` takes the place of the query's filters."""
         dimensions, generation = db.execute("SELECT dimensions, generation FROM embedder").fetchone()
         if dimensions is None:
             return {}
@@ -109,29 +119,29 @@ class Searcher:
         self._filters.catch_up(db)
         index.catch_up(db)
         while True:
-            passes = index.passing(self._filters, query)
-            if trace_keys is not None:
-                passes &= index.of_traces(trace_keys)
-            positions, cosines = self._score(db, index, passes, query)
+            subset = index.passing(self._filters, query) if trace_keys is None else index.of_traces(trace_keys)
+            positions, cosines = self._score(db, index, subset, query, margin)
             best = positions[cosines >= _cosine_to_beat(cosines, query)]
             if (hits := _rank(db, index, best, query)) is not None:
                 return hits
             index.forget_deleted(db, positions)
 
     def _score(
-        self, db: Connection, index: VectorIndex, passes: NDArray[np.bool_], query: VectorQuery
+        self, db: Connection, index: VectorIndex, subset: Subset, query: VectorQuery, margin: float
     ) -> tuple[Positions, Vector]:
         """The rows that could be among the best, and their cosines."""
-        positions = np.flatnonzero(passes)
+        positions = subset.positions
         if len(positions) <= max(_SCORE_ALL_UP_TO, query.limit):
             return positions, index.cosines(db, positions, query.vector)
-        distances = index.distances(positions, query.vector)
+        distances = subset.distances(query.vector)
         # The closest codes show how good the results are, and that bounds how far to look.
         closer_than = _SAMPLE_STRIDE * np.bincount(distances[::_SAMPLE_STRIDE], minlength=codes.BITS).cumsum()
         near = min(int(np.searchsorted(closer_than, _FIRST_ROUND + 4 * query.limit)), codes.BITS)
         first = positions[distances <= near]
         cosines = index.cosines(db, first, query.vector)
-        far = codes.max_distance(_cosine_to_beat(cosines, query))
+        far = codes.max_distance(_cosine_to_beat(cosines, query), margin)
+        if far <= near:
+            return first, cosines
         second = positions[(distances <= far) & (distances > near)]
         return np.concatenate([first, second]), np.concatenate([cosines, index.cosines(db, second, query.vector)])
 
@@ -169,4 +179,5 @@ def _without_beaten_ties(db: Connection, index: VectorIndex, tied: Positions, qu
 
 def _similarities(vectors: Vector, query: VectorQuery) -> NDArray[np.float64]:
     # Double precision, so that equal vectors tie wherever they stand in the matrix.
-    return np.round((1 + vectors @ query.vector.astype(np.float64)) / 2, 6).clip(0, 1)
+    cosines: NDArray[np.float64] = np.vecdot(vectors, query.vector.astype(np.float64))
+    return np.round((1 + cosines) / 2, 6).clip(0, 1)

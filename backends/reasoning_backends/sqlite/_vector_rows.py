@@ -41,9 +41,10 @@ def backlog(db: Connection, limit: int, prefix: str, kinds: Iterable[Kind] = _TE
     for kind in kinds:
         # For the prefix "", this range ends just before the marks of passages.
         marked = f"FROM {kind}s WHERE mark >= ?1 AND mark < ?1 || '~'"
-        total += db.execute(f"SELECT count(*) {marked}", (prefix,)).fetchone()[0]
-        found = db.execute(f"SELECT id, mark, {_TEXTS[kind]} {marked} ORDER BY mark LIMIT ?2", (prefix, limit))
-        rows += [Pending(kind, UUID(row[0]), row[1], row[2:]) for row in found]
+        if waiting := db.execute(f"SELECT count(*) {marked}", (prefix,)).fetchone()[0]:
+            total += waiting
+            found = db.execute(f"SELECT id, mark, {_TEXTS[kind]} {marked} ORDER BY mark LIMIT ?2", (prefix, limit))
+            rows += [Pending(kind, UUID(row[0]), row[1], row[2:]) for row in found]
     return Backlog.merged(stored_embedder(db), total, rows, limit)
 
 
@@ -116,6 +117,6 @@ def closeness(db: Connection, vector: Vector, trace_ids: Sequence[UUID]) -> list
     # Another client may have reindexed with another size since the query was embedded.
     rows = [row for row in rows if len(row[2]) == 4 * len(vector)]
     vectors = np.frombuffer(b"".join([row[2] for row in rows]), "<f4").reshape(-1, len(vector))
-    cosines = (vectors @ vector.astype(np.float64)).tolist()
+    cosines = np.vecdot(vectors, vector.astype(np.float64)).tolist()
     ids = {str(id): id for id in trace_ids}
     return [Closeness(ids[id], number, cosine) for (id, number, _), cosine in zip(rows, cosines, strict=True)]
