@@ -77,14 +77,19 @@ def neo4j_current():
 
 
 @pytest.fixture
-def bolt_url(neo4j_lts):
-    neo4j_server.wipe(neo4j_lts)
+def vector_size():
+    """Tests whose vectors all have one size override this, and are spared making Neo4j's vector indexes anew."""
+
+
+@pytest.fixture
+def bolt_url(neo4j_lts, vector_size):
+    neo4j_server.wipe(neo4j_lts, vector_size=vector_size)
     return neo4j_lts
 
 
 @pytest.fixture
-def bolt_current_url(neo4j_current):
-    neo4j_server.wipe(neo4j_current)
+def bolt_current_url(neo4j_current, vector_size):
+    neo4j_server.wipe(neo4j_current, vector_size=vector_size)
     return neo4j_current
 
 

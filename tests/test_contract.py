@@ -9,6 +9,10 @@ from tests.conftest import HOSTED_NAMS_KEY
 
 class Contract(StoreContract):
     @pytest.fixture
+    def vector_size(self, angles):
+        return angles.dimensions
+
+    @pytest.fixture
     async def store(self, url):
         async with connect(url) as store:
             yield store

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -116,20 +117,31 @@ def connection(url):
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", auth, parts.path.strip("/") or None
 
 
-def cypher(url, statement, **parameters):
+@contextmanager
+def _session(url):
     address, auth, database = connection(url)
     options = {"auth": auth, "telemetry_disabled": True, "notifications_min_severity": "OFF"}
     with neo4j.GraphDatabase.driver(address, **options) as driver, driver.session(database=database) as session:
+        yield session
+
+
+def cypher(url, statement, **parameters):
+    with _session(url) as session:
         return session.run(statement, parameters).values()
 
 
-def wipe(url, schema=False):
-    """Empties the graph. The store's own node stays unless the schema goes too, which spares rebuilding it."""
+def wipe(url, schema=False, vector_size=None):
+    """Empties the graph, and drops its vector indexes unless they have that size. With `schema`, everything goes.
+
+    After any change to its schema, Neo4j plans every query again, which takes longer than most tests.
+    """
     kept = "" if schema else "WHERE NOT n:ReasoningMemoryStore"
-    cypher(url, f"MATCH (n) {kept} CALL (n) {{ DETACH DELETE n }} IN TRANSACTIONS")
-    cypher(url, "MATCH (n:ReasoningMemoryStore) REMOVE n.embedder, n.dimensions")
-    for (name,) in cypher(url, "SHOW CONSTRAINTS YIELD name") if schema else []:
-        cypher(url, f"DROP CONSTRAINT `{name}`")
-    for name, kind in cypher(url, "SHOW INDEXES YIELD name, type"):
-        if kind == "VECTOR" or (schema and kind != "LOOKUP"):
-            cypher(url, f"DROP INDEX `{name}`")
+    with _session(url) as session:
+        session.run(f"MATCH (n) {kept} CALL (n) {{ DETACH DELETE n }} IN TRANSACTIONS").consume()
+        session.run("MATCH (n:ReasoningMemoryStore) REMOVE n.embedder, n.dimensions").consume()
+        for (name,) in session.run("SHOW CONSTRAINTS YIELD name").values() if schema else []:
+            session.run(f"DROP CONSTRAINT `{name}`").consume()
+        for name, kind, options in session.run("SHOW INDEXES YIELD name, type, options").values():
+            in_the_way = kind == "VECTOR" and options["indexConfig"]["vector.dimensions"] != vector_size
+            if in_the_way or (schema and kind != "LOOKUP"):
+                session.run(f"DROP INDEX `{name}`").consume()
