@@ -66,7 +66,7 @@ async def flush(store: cli.StoreOption = None, embedder: cli.EmbedderOption = "l
         engine.vectors.require_embedder()
         await index_with_progress(engine)
         with progress("Embedding") as advance:
-            await engine.vectors.flush(advance)
+            await engine.flush(advance)
     cli.note("Nothing waits for a vector now.")
 
 

@@ -17,6 +17,7 @@ from .._recall.duplicates import Duplicates
 from .._recall.finding import Finder
 from .._recall.matching import Matcher
 from .._recall.similar import SimilaritySearch
+from .._util.progress import Progress
 from ..backend import Backend, Vector
 from .batches import without_repeats
 from .intake import Intake
@@ -105,11 +106,11 @@ class Engine:
                 refusals |= await self.put_or_refuse([trace], vectors)
         return refusals
 
-    async def flush(self) -> None:
+    async def flush(self, progress: Progress | None = None) -> None:
         """Makes every vector that is wanted. Indexing comes first, since it finds further texts that want one."""
         if self.vectors.embedder is not None:
             await self.catalogue.current_index()
-            await self.vectors.flush()
+            await self.vectors.flush(progress)
 
     async def close(self) -> None:
         """Lets waiting writers finish, then releases the queue and the backend."""
