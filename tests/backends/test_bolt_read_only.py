@@ -67,6 +67,6 @@ async def test_every_write_is_refused(request, server, scheme):
         for write in writes:
             with pytest.raises(StorageError, match="read_only=True"):
                 await write()
-        with pytest.raises(StorageError, match="read-only"):
+        with pytest.raises(StorageError, match="read-only, so the rows that wait for a vector cannot be given one"):
             await store.flush()
     assert whole_graph(url) == before
