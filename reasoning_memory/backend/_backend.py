@@ -178,7 +178,10 @@ class Backend(ABC):
         raise self.unsupported("get_similar_traces")
 
     async def similar_runs(self, query: VectorQuery) -> list[SimilarRun]:
-        """The same traces as `nearest_traces`, with their tools. The default reads each of them whole."""
+        """The nearest traces, with their tools. The default takes those of `nearest_traces`, and reads each whole.
+
+        They are votes for a tool, so a backend may miss a few of the furthest to be quicker.
+        """
         if not (hits := await self.nearest_traces(query)):
             return []
         ids = [trace.id for trace, _ in hits]
