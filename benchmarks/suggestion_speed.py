@@ -1,15 +1,18 @@
 """One `suggest_tools` call with 199 descriptions, query embedding included, beside the first release."""
 
 import json
-from statistics import median
+from statistics import mean, median
+from unittest.mock import patch
 
 import numpy as np
 
+from reasoning_backends.sqlite import _search
+from reasoning_memory import connect
 from reasoning_memory._embedding.local import LocalEmbedder
 
 from .data import Remembering, blended, fill, run_that_used
 from .releases import FIRST_RELEASE, THIS, answer_of, first_release
-from .report import at_most, faster
+from .report import Figure, at_most, faster
 
 # The first release stores the runs too, since it cannot open a newer file.
 STORE = """
@@ -41,6 +44,23 @@ asyncio.run(main(sys.argv[1], json.load(open(sys.argv[2]))))
 """
 
 
+async def cost_of_the_tight_bound(path, tasks, descriptions):
+    """Suggestions search a large store less far than `get_similar_traces` does. How often does that change them?"""
+
+    async def names():
+        async with connect(path) as store:
+            found = [await store.suggest_tools(task, descriptions=descriptions) for task in tasks]
+        return [[tool.name for tool in tools] for tools in found]
+
+    tight = await names()
+    with patch.object(_search, "_NARROW_MARGIN", _search._WIDE_MARGIN):
+        wide = await names()
+    pairs = list(zip(tight, wide, strict=True))
+    same_first = mean(ours[0] == full[0] for ours, full in pairs)
+    shared = mean(len(set(ours) & set(full)) / len(full) for ours, full in pairs)
+    return Figure("its agreement with the full search", f"first tool {same_first:.3f}; top 5 {shared:.3f}")
+
+
 async def run(data, scratch):
     release, rows, real = first_release(scratch), data.metatool("store"), await data.vectors("store")
     tasks = [task for task, _ in data.metatool("query")[::10]]
@@ -62,4 +82,5 @@ async def run(data, scratch):
     return [
         faster(f"One suggest_tools call, {len(rows):,} stored", ours, theirs, FIRST_RELEASE, 4),
         at_most(f"the same, {len(many):,} stored", large, ours, f"at {len(rows):,}", 2),
+        await cost_of_the_tight_bound(scratch / "large.db", tasks, data.tool_descriptions),
     ]
