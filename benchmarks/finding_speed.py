@@ -98,10 +98,11 @@ async def count_by_hand(store):
 async def measure_finding(data, scratch, release, label, url):
     """The first release writes 10,000 traces, and this one is timed on them and then on ten times as many."""
     requests = [text for text, _ in data.metatool("store")]
-    codes = [code_of(number) for number in random.Random(0).sample(range(SMALL), 120)]
     questions = [text for text, _ in data.metatool("query")[::40]]
     times = []
     for count in (SMALL, LARGE):
+        # New codes for each size, so that nothing which was worked out for one is at hand for the other.
+        codes = [code_of(number) for number in random.Random(count).sample(range(count), 120)]
         empty = url(count)
         file = write_traces(made_up_runs(requests, count), scratch / "traces.jsonl")
         contains = answer_of(release, STORE_AND_ASK, empty, file, *codes[:4])

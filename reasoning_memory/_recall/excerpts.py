@@ -1,13 +1,12 @@
 """Finds the place in a run that matches a query, and cuts a line out of it."""
 
-import re
 import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._models import ReasoningTrace
 from .._util.run_text import Piece, pieces_of, readings_of
-from .._util.words import LETTER, count_words, fold, position_before_folding
+from .._util.words import count_words, find_whole, fold, position_before_folding
 
 _BEFORE = 40
 _LENGTH = 160
@@ -22,12 +21,12 @@ class Match(NamedTuple):
     spelling: str = ""
 
 
-def literal_match(trace: ReasoningTrace, pattern: re.Pattern[str]) -> Match | None:
-    """The first place whose folded text the pattern matches."""
+def literal_match(trace: ReasoningTrace, folded_term: str) -> Match | None:
+    """The first place that holds the term, other than as part of a longer word or number."""
     for piece in pieces_of(trace):
         for text in readings_of(piece.text):
-            if found := pattern.search(fold(text)):
-                return _around(piece._replace(text=text), *found.span())
+            if (start := find_whole(folded_term, fold(text))) >= 0:
+                return _around(piece._replace(text=text), start, start + len(folded_term))
     return None
 
 
@@ -51,8 +50,8 @@ def best_match(trace: ReasoningTrace, weights: Mapping[str, float], cosine: floa
         return _around(best, 0, 0)
     rarest = max(sorted(held[best]), key=weights.__getitem__).partition(" ")[0]
     folded = fold(best.text)
-    whole_word = re.search(f"(?<!{LETTER}){re.escape(rarest)}(?!{LETTER})", folded)
-    start = whole_word.start() if whole_word else folded.find(rarest)
+    if (start := find_whole(rarest, folded)) < 0:
+        start = folded.find(rarest)
     return _around(best, start, start + len(rarest))
 
 

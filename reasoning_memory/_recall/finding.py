@@ -41,7 +41,7 @@ class Finder:
         matches: dict[UUID, Match] = {}
 
         def holds_it(trace: ReasoningTrace) -> bool:
-            if match := literal_match(trace, literal.pattern):
+            if match := literal_match(trace, literal.folded):
                 matches[trace.id] = match
             return match is not None
 

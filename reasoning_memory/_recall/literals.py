@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from .._util.words import LETTER, UNSPACED, count_words, fold
+from .._util.words import UNSPACED, count_words, fold
 
 # What people put around a term: quotes, brackets, sentence marks, and other search engines' operators.
 _AROUND = "\"'`“”\u2018\u2019«»「」()[]{}<>*+-~^#!?,;:。、\uff1f\uff01"
@@ -17,8 +17,8 @@ class Literal:
 
     #: The query without the marks around it.
     term: str
-    #: Matches the term in folded text, where it is not part of a longer word or number.
-    pattern: re.Pattern[str]
+    #: The term as it stands in folded text.
+    folded: str
     #: True if it can only be an identifier, so that no run is close to it without holding it.
     is_identifier: bool
     #: True if it is letters alone, and so is an ordinary word unless the runs spell it as a code.
@@ -31,15 +31,12 @@ def literal_of(query: str) -> Literal | None:
     if len(term.split()) != 1 or not count_words(term):
         return None
     folded = fold(term)
-    before = f"(?<!{LETTER})" if re.match(LETTER, folded) else ""
-    after = f"(?!{LETTER})" if re.match(LETTER, folded[-1:]) else ""
-    pattern = re.compile(before + re.escape(folded) + after)
     if re.search(f"[{UNSPACED}]", term):
-        return Literal(term, pattern, is_identifier=False, is_word=False)
+        return Literal(term, folded, is_identifier=False, is_word=False)
     has_digit = len(term) >= _SHORTEST_WITH_A_DIGIT and bool(re.search(r"\d", term))
     is_joined = bool(re.search(r"\w[_./\\:@]+\w|^[/_]\w", term))
     return Literal(
-        term, pattern, has_digit or is_joined or is_spelled_as_code(term), is_word=not re.search(r"\w-\w", term)
+        term, folded, has_digit or is_joined or is_spelled_as_code(term), is_word=not re.search(r"\w-\w", term)
     )
 
 

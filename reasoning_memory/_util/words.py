@@ -16,6 +16,8 @@ UNSPACED = (
 _WITH_VOWEL_MARKS = "\u0900-\u0963\u0966-\u0df3\u0f71-\u0fbc"
 #: A pattern for one letter or digit of the scripts that have spaces.
 LETTER = f"(?:[^\\W_{UNSPACED}]|[{_WITH_VOWEL_MARKS}])"
+#: A pattern for any place that is not between two such letters.
+WORD_EDGE = f"(?!(?<={LETTER}){LETTER})"
 
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 _WORD = re.compile(rf"[\w{_WITH_VOWEL_MARKS}]+")
@@ -56,6 +58,16 @@ def position_before_folding(text: str, position: int) -> int:
         if position < 0:
             return index
     return len(text)
+
+
+def find_whole(term: str, text: str) -> int:
+    """Like `text.find(term)`, but passes over places where the term is part of a longer word or number."""
+    # The term stays out of the pattern, because each new pattern with `LETTER` takes milliseconds to compile.
+    edge = re.compile(WORD_EDGE)
+    start = text.find(term)
+    while start >= 0 and not (edge.match(text, start) and edge.match(text, start + len(term))):
+        start = text.find(term, start + 1)
+    return start
 
 
 def count_words(text: str) -> Counter[str]:

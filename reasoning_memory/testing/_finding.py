@@ -57,6 +57,7 @@ class FindingContract(Fixtures):
                 '{"log": "first line\\nK1NW8N"}',
                 "订单K1NW8N已取消",
                 "\x1b[31mK1NW8N\x1b[0m",
+                "not XK1NW8N or K1NW8N9, but K1NW8N",
             ],
             "sup-48207": [{"ticket": "SUP-48207"}, repr({"out": "done\nsup-48207"}), "GET /?q=see%20sup-48207"],
             "C:\\new": ["in C:\\new\\table"],
@@ -78,7 +79,7 @@ class FindingContract(Fixtures):
                     hit.score == hit.step_number == 1 and identifier.lower() in hit.excerpt.lower() for hit in hits
                 )
         assert await client.find("K1NW8M") == []
-        assert _tasks(await client.find("K1NW8N", limit=2)) == ["run 3", "run 2"]
+        assert _tasks(await client.find("K1NW8N", limit=2)) == ["run 4", "run 3"]
 
     async def test_accents_and_spaces_do_not_matter(self, clients: Clients, session: str) -> None:
         client = await clients.open(None)

@@ -7,7 +7,7 @@ from itertools import islice
 from markupsafe import Markup, escape
 
 from ..._recall.literals import literal_of
-from ..._util.words import LETTER, UNSPACED, count_words, fold, position_before_folding
+from ..._util.words import LETTER, UNSPACED, WORD_EDGE, count_words, fold, position_before_folding
 
 # Shorter words, such as "a" and "to", would light up every line.
 _SHORTEST_WORD = 3
@@ -20,7 +20,7 @@ def pattern_for(query: str, as_typed: bool = False) -> re.Pattern[str] | None:
     if as_typed:
         return re.compile(re.escape(fold(query))) if fold(query) else None
     if literal := literal_of(query):
-        return literal.pattern
+        return re.compile(WORD_EDGE + re.escape(literal.folded) + WORD_EDGE)
     words = sorted(list(count_words(query))[:_MOST_WORDS], key=len, reverse=True)
     choices = [word for word in words if re.match(f"[{UNSPACED}]", word)]
     spaced = [re.escape(word) for word in words if word not in choices and len(word) >= _SHORTEST_WORD]
