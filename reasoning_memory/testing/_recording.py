@@ -248,6 +248,7 @@ class RecordingContract(Fixtures):
         async with StreamingTraceRecorder(client, session, "good", user_identifier="u") as recorder:
             await recorder.record_tool_call("tool", {})
             await recorder.start_step(thought="t")
+            await recorder.add_observation("seen")
             recorder.set_outcome("done")
         with pytest.raises(KeyError):
             async with StreamingTraceRecorder(client, session, "bad"):
@@ -259,6 +260,7 @@ class RecordingContract(Fixtures):
             True,
             "done",
         )
+        assert [step.observation for step in good.steps] == [None, "seen"]
         assert (bad.success, bad.error_kind, bad.outcome) == (False, "KeyError", "KeyError: 'lost'")
 
     async def test_a_cancelled_write_leaves_the_store_usable(self, client: Store, session: str) -> None:
