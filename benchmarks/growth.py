@@ -1,15 +1,17 @@
 """Everyday calls and the viewer's pages at 10,000 and at 100,000 traces."""
 
 import random
+from statistics import median
 
 import httpx
 
 from reasoning_memory._server.viewer.app import build_app
 
 from .data import numbered_traces
-from .report import Figure, at_most, duration, median_of
+from .report import Figure, at_most, by_turns, duration, median_of
 
 SMALL, LARGE = 10_000, 100_000
+WARM_UP, MEASURED = 100, 500
 
 
 async def add_traces(store, numbers):
@@ -29,7 +31,22 @@ def everyday_calls(store):
     }
 
 
+async def compare_by_turns(label, stores, ids):
+    """The everyday calls on a small store and a large one. `ids` has those of the traces in each."""
+    samples = [random.Random(0).sample(of_store, WARM_UP + MEASURED) for of_store in ids]
+    figures = []
+    for name in everyday_calls(stores[0]):
+        calls = [
+            lambda turn, name=name, store=store, sample=sample: everyday_calls(store)[name](sample[turn])
+            for store, sample in zip(stores, samples, strict=True)
+        ]
+        small, large = (median(times[WARM_UP:]) for times, _ in await by_turns(calls, range(WARM_UP + MEASURED)))
+        figures.append(at_most(f"{label}: {name}, {LARGE:,} traces", large, small, f"at {SMALL:,}", 1.5))
+    return figures
+
+
 async def measure_growth(store, label):
+    """For a server that holds one store: it is timed, filled further, and timed again."""
     ids, times, calls = [], [], everyday_calls(store)
     for numbers in (range(SMALL), range(SMALL, LARGE)):
         ids += await add_traces(store, numbers)

@@ -17,10 +17,14 @@ QUERIES = 200
 
 
 async def run(data, scratch):
-    from .growth import measure_growth
+    from .growth import LARGE, SMALL, add_traces, compare_by_turns  # Here, to keep the viewer out of the fresh process.
 
-    async with connect(scratch / "growth.db", embedder=None) as store:
-        figures = await measure_growth(store, "SQLite")
+    async with (
+        connect(scratch / "small.db", embedder=None) as small,
+        connect(scratch / "large.db", embedder=None) as large,
+    ):
+        ids = [await add_traces(small, range(SMALL)), await add_traces(large, range(LARGE))]
+        figures = await compare_by_turns("SQLite", (small, large), ids)
     vectors, queries = (
         blended(await data.vectors("store"), 1_000_000),
         (await data.vectors("query"))[::4][: 2 * QUERIES],
