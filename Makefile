@@ -41,7 +41,7 @@ test-lowest: .venv/installed-dev
 
 test-long: .venv/installed-dev
 	REASONING_MEMORY_TEST_LONG=1 $(PYTEST) --timeout 1800 tests/faults tests/recall/test_finding.py tests/backends/test_bolt_outages.py \
-		tests/backends/test_postgres.py tests/backends/test_postgres_vectors.py \
+		tests/backends/test_postgres.py tests/backends/test_postgres_vectors.py tests/test_contract.py::TestBoltCurrentWithRouting \
 		tests/store/test_migration.py tests/store/test_redaction.py tests/formats/test_files.py tests/agent/llm/test_stream.py
 
 # MODEL_URL is a running server, such as llama.cpp's: http://127.0.0.1:8089/v1

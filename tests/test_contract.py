@@ -4,7 +4,7 @@ import pytest
 
 from reasoning_memory import connect
 from reasoning_memory.testing import StoreContract
-from tests.conftest import HOSTED_NAMS_KEY
+from tests.conftest import HOSTED_NAMS_KEY, LONG
 
 
 class Contract(StoreContract):
@@ -37,6 +37,10 @@ class TestBolt(Contract):
 
 
 class TestBoltCurrentWithRouting(Contract):
+    """It repeats `TestBolt` on a second server, which takes minutes. So only `make test-long` runs it."""
+
+    __test__ = LONG
+
     @pytest.fixture
     def url(self, bolt_current_url):
         return bolt_current_url.replace("bolt://", "neo4j://") + "/neo4j"
