@@ -3,7 +3,7 @@ This file only gathers the public names. `docs/architecture.md` shows the layers
 """
 
 from ._embedding.embedders import Embedder
-from ._errors import (
+from ._model.errors import (
     AuthenticationError,
     EmbedderError,
     EmbedderMismatchError,
@@ -15,7 +15,8 @@ from ._errors import (
     StorageFormatError,
     UnavailableError,
 )
-from ._models import (
+from ._model.protocol import HookContext, ReasoningStore
+from ._model.records import (
     Capability,
     EntityRef,
     Hit,
@@ -32,7 +33,6 @@ from ._models import (
     ToolSuggestion,
     TraceOutcome,
 )
-from ._protocol import HookContext, ReasoningStore
 from ._store.connect import connect
 from ._store.migration import MigrationReport, migrate
 from ._store.store import Store

@@ -10,12 +10,12 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from ._embedding.embedders import Embedder
-from ._errors import InvalidInputError, describe
-from ._models import ReasoningTrace
+from ._model.errors import InvalidInputError, describe
+from ._model.records import ReasoningTrace
+from ._redaction.redactor import Redact
+from ._runtime.threads import in_thread
 from ._store.connect import open_store
-from ._store.redaction import Redact
 from ._store.sync import StoreOrUrl, engine_of, store_behind
-from ._util.threads import in_thread
 from .integrations._otel.collector import Collector
 from .integrations._otel.writer import Writer
 

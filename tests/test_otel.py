@@ -11,7 +11,7 @@ from pydantic_ai.models.test import TestModel
 
 from reasoning_backends.sqlite._backend import SqliteBackend
 from reasoning_memory import InvalidInputError, UnavailableError, connect, connect_sync, otel
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from reasoning_memory.formats import otlp
 from reasoning_memory.otel import ReasoningSpanProcessor
 from tests.support.examples import everything, output_of

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from typing import Any, ParamSpec, Self, TypedDict, TypeVar
 
 from reasoning_memory import Embedder, InvalidInputError
-from reasoning_memory._errors import describe
-from reasoning_memory._store.redaction import Redact
+from reasoning_memory._ingest.loop import Judge, Loop, RunMemory
+from reasoning_memory._model import checks as check
+from reasoning_memory._model.errors import describe
+from reasoning_memory._model.values import valid_text
+from reasoning_memory._redaction.redactor import Redact
+from reasoning_memory._runtime.threads import block
+from reasoning_memory._runtime.urls import IN_MEMORY, URL_VARIABLE
+from reasoning_memory._runtime.user_code import Interrupted
 from reasoning_memory._store.sync import StoreOrUrl
-from reasoning_memory._store.urls import IN_MEMORY, URL_VARIABLE
-from reasoning_memory._util import checks as check
-from reasoning_memory._util.threads import block
-from reasoning_memory._util.values import valid_text
-from reasoning_memory.integrations._loop import Judge, Loop, RunMemory
-from reasoning_memory.integrations._loop.user_code import Interrupted
 
 from . import events
 from ._display import LiveDisplay

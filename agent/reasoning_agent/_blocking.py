@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from reasoning_memory import ReasoningMemoryError
-from reasoning_memory._util.forking import once_per_process
-from reasoning_memory._util.threads import block, running_loop, start_loop
+from reasoning_memory._runtime.forking import once_per_process
+from reasoning_memory._runtime.threads import block, running_loop, start_loop
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from reasoning_memory._util.terminal import inert
+from reasoning_memory._runtime.terminal import inert
 
 
 class Printer:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from reasoning_memory import ToolCallStatus
-from reasoning_memory._models import FAILED_STATUSES
-from reasoning_memory.integrations._loop import RunMemory
+from reasoning_memory._ingest.loop import RunMemory
+from reasoning_memory._model.records import FAILED_STATUSES
 
 from . import events
 from ._llm.session import ModelSession

@@ -7,8 +7,8 @@ from uuid import UUID
 from pydantic import TypeAdapter, ValidationError
 
 from reasoning_memory import ReasoningTrace, ToolCall, ToolCallStatus
-from reasoning_memory._util import checks
-from reasoning_memory._util.turns import result_text
+from reasoning_memory._model import checks
+from reasoning_memory._model.turns import result_text
 
 
 @dataclass

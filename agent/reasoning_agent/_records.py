@@ -10,10 +10,10 @@ from uuid import UUID
 from pydantic import TypeAdapter, ValidationError
 
 from reasoning_memory import InvalidInputError
-from reasoning_memory._models import now
-from reasoning_memory._util.checks import problems
-from reasoning_memory._util.files import replacing
-from reasoning_memory._util.values import valid_text
+from reasoning_memory._model.checks import problems
+from reasoning_memory._model.records import now
+from reasoning_memory._model.values import valid_text
+from reasoning_memory._runtime.files import replacing
 
 from ._console import Printer
 

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from openai import OpenAI, Stream
 
 from reasoning_memory import InvalidInputError
-from reasoning_memory.integrations._loop.user_code import Interrupted
+from reasoning_memory._runtime.user_code import Interrupted
 
 from . import events
 from ._blocking import block_on_agent_loop

@@ -13,14 +13,14 @@ from typing import Annotated, Any, ParamSpec
 
 import typer
 
-from .._errors import InvalidInputError, ReasoningMemoryError
-from .._models import ReasoningTrace
-from .._recall.listing import trace_by_prefix
+from .._model.errors import InvalidInputError, ReasoningMemoryError
+from .._model.records import ReasoningTrace
+from .._runtime.terminal import inert
+from .._runtime.urls import IN_MEMORY, missing_file
+from .._search.listing import trace_by_prefix
 from .._store.connect import open_source, open_store
 from .._store.store import Store
 from .._store.sync import engine_of
-from .._store.urls import IN_MEMORY, missing_file
-from .._util.terminal import inert
 from .flag_names import for_terminal
 
 P = ParamSpec("P")

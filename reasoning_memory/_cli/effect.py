@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
-from .._models import Capability
+from .._model.records import Capability
 from .._recall.effect import Effect, measure_effect
-from .._recall.filters import query_of
 from .._recall.intervals import FEWEST_RUNS, Comparison
+from .._search.filters import query_of
 from .._store.sync import engine_of
 from . import common as cli
 from .filters import FilterFlags, with_filter_flags

@@ -10,13 +10,13 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from .._errors import InvalidInputError
-from .._models import Capability
-from .._recall.filters import Filters, Status, query_of, typed_value
-from .._recall.listing import scan_matching
+from .._model import checks as check
+from .._model.errors import InvalidInputError
+from .._model.records import Capability
+from .._search.filters import Filters, Status, query_of, typed_value
+from .._search.listing import scan_matching
 from .._store.store import Store
 from .._store.sync import engine_of
-from .._util import checks as check
 from .common import UserOption, note
 
 Command = Callable[..., Coroutine[Any, Any, None]]

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from .._models import Summary
+from .._model.records import Summary
+from .._model.turns import json_or_text
+from .._model.values import to_json
 from .._store.sync import engine_of
-from .._util.turns import json_or_text
-from .._util.values import to_json
 from . import common as cli
 from .filters import FilterFlags, with_filter_flags
 from .output import index_with_progress, prepare_search, print_json, print_table, short_id, status_of

@@ -8,12 +8,12 @@ from uuid import UUID
 
 import typer
 
-from .._errors import InvalidInputError
-from .._models import Capability, from_micros, to_micros
-from .._recall.filters import query_of
+from .._model import checks as check
+from .._model.errors import InvalidInputError
+from .._model.records import Capability, from_micros, to_micros
+from .._search.filters import query_of
 from .._store.store import Store
 from .._store.sync import engine_of
-from .._util import checks as check
 from . import common as cli
 from .filters import FilterFlags, key_values, with_filter_flags
 from .output import VERDICTS, print_json, print_runs, progress

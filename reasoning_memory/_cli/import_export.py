@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from .._models import Capability, ReasoningTrace
-from .._recall.filters import query_of
-from .._recall.listing import scan_matching
+from .._model.records import Capability, ReasoningTrace
+from .._search.filters import query_of
+from .._search.listing import scan_matching
 from .._store.connect import open_store
 from .._store.sync import engine_of
 from . import common as cli

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from .._errors import InvalidInputError, ReasoningMemoryError
+from .._model import checks as check
+from .._model.errors import InvalidInputError, ReasoningMemoryError
+from .._runtime.urls import missing_file
 from .._store.connect import open_store
-from .._store.urls import missing_file
-from .._util import checks as check
 from . import common as cli
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from .._errors import ReasoningMemoryError
+from .._model.errors import ReasoningMemoryError
 from .._store.backup import back_up
 from .._store.migration import Migration
 from . import common as cli

@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .._errors import EmbedderError
-from .._models import UNTIMED_KEY, ReasoningTrace, ToolStats
+from .._index.facets import statuses_of
+from .._model.errors import EmbedderError
+from .._model.records import UNTIMED_KEY, ReasoningTrace, ToolStats
+from .._model.turns import messages_under, own_action, own_observation
+from .._model.values import as_text, clip, one_line, to_json
+from .._runtime.progress import Progress
+from .._runtime.terminal import inert
 from .._store.engine import Engine
-from .._util.progress import Progress
-from .._util.terminal import inert
-from .._util.turns import messages_under, own_action, own_observation
-from .._util.values import as_text, clip, one_line, to_json
-from ..backend._facets import statuses_of
 from .common import note
 
 VERDICTS = {True: "success", False: "failed", None: "unknown"}

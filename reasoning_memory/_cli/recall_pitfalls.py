@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from .._runtime.terminal import inert
 from .._store.sync import engine_of
-from .._util.terminal import inert
 from . import common as cli
 from .output import index_with_progress, prepare_search, print_json
 

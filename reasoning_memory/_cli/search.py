@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from .._embedding.queue import Texts
-from .._models import Capability
+from .._model.records import Capability
 from .._store.store import Store
 from .._store.sync import engine_of
 from . import common as cli

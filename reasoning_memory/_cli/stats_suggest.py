@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from .._errors import InvalidInputError
-from .._util.values import from_json
+from .._model.errors import InvalidInputError
+from .._model.values import from_json
 from . import common as cli
 from .output import print_json, print_stats, print_table
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from .._errors import ReasoningMemoryError
+from .._model.errors import ReasoningMemoryError
+from .._runtime.urls import full_url
 from .._store.connect import open_store
-from .._store.urls import full_url
 from . import common as cli
 
 

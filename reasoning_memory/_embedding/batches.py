@@ -7,7 +7,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 
-from .._util.values import one_line
+from .._model.values import one_line
 from ..backend import Backend, Backlog, EmbedderId, Pending, Vector
 from .embedders import CheckedEmbedder
 from .sifting import Sifter

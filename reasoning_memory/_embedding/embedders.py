@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from .._errors import EmbedderError, EmbedderMismatchError, InvalidInputError, describe
+from .._model.errors import EmbedderError, EmbedderMismatchError, InvalidInputError, describe
 from ..backend import EmbedderId, Vector
 from .errors import EmbedderTimeoutError
 from .local import LocalEmbedder

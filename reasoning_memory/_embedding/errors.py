@@ -1,6 +1,6 @@
 """The kinds of `EmbedderError` that the queue treats differently. Users see them all as `EmbedderError`."""
 
-from .._errors import EmbedderError
+from .._model.errors import EmbedderError
 
 
 class EmbedderDownError(EmbedderError):

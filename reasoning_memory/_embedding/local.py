@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from .._errors import describe
-from .._util import forking
-from .._util.cores import usable_cores
-from .._util.threads import Worker, in_thread
-from .._util.values import one_line
+from .._model.errors import describe
+from .._model.values import one_line
+from .._runtime import forking
+from .._runtime.cores import usable_cores
+from .._runtime.threads import Worker, in_thread
 from .errors import EmbedderDownError
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._errors import EmbedderError, describe
+from .._model.errors import EmbedderError, describe
 from .errors import EmbedderDownError
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from enum import IntEnum
 from functools import cached_property
 from uuid import uuid4
 
-from .._errors import EmbedderError, InvalidInputError, ReasoningMemoryError, StorageError
-from .._util import forking
-from .._util.progress import Progress, log_if_long
+from .._model.errors import EmbedderError, InvalidInputError, ReasoningMemoryError, StorageError
+from .._runtime import forking
+from .._runtime.progress import Progress, log_if_long
 from ..backend import PASSAGE_MARK, Backend, Backlog, EmbedderId, Vector
 from .batches import BATCH_SIZE, Batches, ReadBacklog
 from .embedders import CheckedEmbedder

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from .._errors import EmbedderError
+from .._model.errors import EmbedderError
 from ..backend import Vector
 from .embedders import CheckedEmbedder
 from .errors import EmbedderDownError, EmbedderTimeoutError

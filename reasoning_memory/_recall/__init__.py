@@ -1,3 +1,3 @@
-"""What is worked out from stored traces: lists, find, summaries, recall, pitfalls, suggestions and effect.
-It may import `_embedding`, `backend` and the base below them.
+"""What earlier runs tell the next one: recall, pitfalls and their fixes, and the measured effect of both.
+It may import `_search` and the layers below it.
 """

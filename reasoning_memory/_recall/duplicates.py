@@ -4,11 +4,11 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 from uuid import UUID
 
-from .._models import ReasoningTrace, calls_of
-from .._util.run_text import requests_of
-from .._util.words import count_words
-from ..backend._run_words import word_code
-from .catalogue import Catalogue
+from .._index.run_text import requests_of
+from .._index.run_words import word_code
+from .._index.words import count_words
+from .._model.records import ReasoningTrace, calls_of
+from .._search.catalogue import Catalogue
 
 # Of two runs with the same calls whose requests share this much of their words, one is enough.
 _NEAR_DUPLICATE = 0.8

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .._models import FAILED_STATUSES, ReasoningTrace, calls_of
+from .._index.facets import statuses_of
+from .._index.run_entry import counts_of
+from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
+from .._search.catalogue import Catalogue
 from ..backend import TraceQuery
-from ..backend._facets import statuses_of
-from ..backend._run_entry import counts_of
-from .catalogue import Catalogue
 from .intervals import Comparison, Draw, compare
 
 #: The metadata key that says whether a run was shown recall, and its two values.

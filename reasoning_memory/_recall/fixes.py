@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._models import ReasoningTrace, ToolCall, ToolCallStatus, calls_of
-from .._util.values import clip, to_json
-from ..backend._facets import canonical
-from ..backend._failures import failed_calls
+from .._index.facets import canonical
+from .._index.failures import failed_calls
+from .._model.records import ReasoningTrace, ToolCall, ToolCallStatus, calls_of
+from .._model.values import clip, to_json
 
 _MOST_CHANGES = 4
 _MOST_TOOLS = 5

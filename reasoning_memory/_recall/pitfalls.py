@@ -4,10 +4,10 @@ from collections.abc import Collection
 from typing import Self
 from uuid import UUID
 
-from .._models import Pitfall
+from .._index.failures import failures_of, fits_loosely, pattern_of
+from .._model.records import Pitfall
+from .._search.catalogue import Catalogue
 from ..backend import Failure, RunIndex, TraceQuery
-from ..backend._failures import failures_of, fits_loosely, pattern_of
-from .catalogue import Catalogue
 from .fixes import fix_in
 
 _CITED_TRACES = 50

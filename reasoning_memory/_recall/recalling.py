@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
 
-from .._models import Recall, calls_of
-from .._util.marker import without_marked
+from .._model.marker import without_marked
+from .._model.records import Recall, calls_of
+from .._search.catalogue import Catalogue
+from .._search.matching import Matcher, Relevance, words_by_token
 from ..backend import RunWords, TraceQuery
-from .catalogue import Catalogue
 from .duplicates import Duplicates
-from .matching import Matcher, Relevance, words_by_token
 from .pitfalls import pitfalls
 from .wording import recall_text
 

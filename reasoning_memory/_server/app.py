@@ -15,11 +15,11 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp
 
-from .._errors import ReasoningMemoryError
-from .._models import Capability
+from .._model.errors import ReasoningMemoryError
+from .._model.records import Capability
+from .._runtime.urls import full_url
 from .._store.store import Store
 from .._store.sync import engine_of
-from .._store.urls import full_url
 from ..backend.sqlite_file import MEMORY
 from .gate import TOKEN_VARIABLE, Gate
 from .mcp.server import build_server

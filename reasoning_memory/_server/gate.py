@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .._errors import InvalidInputError
+from .._model.errors import InvalidInputError
 from .receiver.wire import failure
 from .sign_in_page import SIGN_IN_PATH, sign_in_page
 

@@ -1,3 +1,3 @@
-"""`Store` and its blocking face, `connect`, intake, redaction and migration.
-It may import `_recall`, `_embedding`, `backend` and the base below them.
+"""`Store` and its blocking face, `connect`, merging a run with what is stored, and migration.
+It may import `_recall` and the layers below it.
 """

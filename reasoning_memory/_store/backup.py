@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from .._errors import InvalidInputError
-from .._util.threads import on_loop
+from .._model.errors import InvalidInputError
+from .._runtime.threads import on_loop
 from .migration import Migration
 from .store import Store
 from .sync import engine_of

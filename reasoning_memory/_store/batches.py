@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Sequence
 from uuid import UUID
 
-from .._errors import InvalidInputError
-from .._models import ReasoningTrace, calls_of
+from .._model.errors import InvalidInputError
+from .._model.records import ReasoningTrace, calls_of
 
 _MAX_TRACES = 500
 _MAX_ROWS = 5000

@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Sequence
 from uuid import UUID
 
-from .._errors import InvalidInputError
-from .._models import Capability, ReasoningTrace
-from .._protocol import ReasoningStore
-from .._util import checks as check
+from .._model import checks as check
+from .._model.errors import InvalidInputError
+from .._model.protocol import ReasoningStore
+from .._model.records import Capability, ReasoningTrace
 from .batches import as_async, in_batches, without_repeats
 from .engine import Engine
 

@@ -6,13 +6,13 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from .._embedding.embedders import DEFAULT_TIMEOUT, CheckedEmbedder, Embedder
-from .._errors import InvalidInputError, ReasoningMemoryError, describe
+from .._model.errors import InvalidInputError, ReasoningMemoryError, describe
+from .._redaction.intake import Intake
+from .._redaction.redactor import Redact
+from .._runtime.urls import Url, full_url
 from ..backend import Backend
 from .engine import Engine
-from .intake import Intake
-from .redaction import Redact
 from .store import Store
-from .urls import Url, full_url
 
 
 def _factory(scheme: str) -> Callable[..., Awaitable[Backend]]:

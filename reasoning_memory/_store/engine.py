@@ -9,22 +9,22 @@ from uuid import UUID
 
 from .._embedding.embedders import CheckedEmbedder
 from .._embedding.queue import VectorQueue
-from .._errors import InvalidInputError, ReasoningMemoryError
-from .._models import Capability, ReasoningTrace
-from .._protocol import Hook
-from .._recall.catalogue import Catalogue
+from .._model.errors import InvalidInputError, ReasoningMemoryError
+from .._model.protocol import Hook
+from .._model.records import Capability, ReasoningTrace
 from .._recall.duplicates import Duplicates
-from .._recall.finding import Finder
-from .._recall.matching import Matcher
-from .._recall.similar import SimilaritySearch
-from .._util.progress import Progress
+from .._redaction.intake import Intake
+from .._runtime.progress import Progress
+from .._search.catalogue import Catalogue
+from .._search.finding import Finder
+from .._search.matching import Matcher
+from .._search.similar import SimilaritySearch
 from ..backend import Backend, Vector
 from .batches import without_repeats
-from .intake import Intake
 from .older_backends import keeping_grades
 
 if TYPE_CHECKING:
-    from .._recall.suggestions import Suggester
+    from .._search.suggestions import Suggester
 
 
 class Engine:
@@ -56,7 +56,7 @@ class Engine:
 
     @cached_property
     def suggester(self) -> "Suggester":
-        from .._recall.suggestions import Suggester  # Loads numpy, which recording never needs.
+        from .._search.suggestions import Suggester  # Loads numpy, which recording never needs.
 
         return Suggester(self.similarity)
 

@@ -2,13 +2,13 @@
 
 from typing import Unpack
 
-from .._models import Capability, Hit, Summary
-from .._recall.filters import Filters, query_of
-from .._recall.summaries import summarize
-from .._util import checks as check
-from .._util.values import valid_text
+from .._model import checks as check
+from .._model.records import Capability, Hit, Summary
+from .._model.values import valid_text
+from .._redaction.intake import without_steps
+from .._search.filters import Filters, query_of
+from .._search.summaries import summarize
 from .engine import Engine
-from .intake import without_steps
 
 
 class FindingMethods:

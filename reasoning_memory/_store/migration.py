@@ -9,10 +9,11 @@ from urllib.parse import unquote
 from uuid import UUID
 
 from .._embedding.embedders import Embedder
-from .._errors import InvalidInputError
-from .._models import Capability, ReasoningTrace
-from .._util.progress import Progress
-from .._util.threads import next_or_none, on_loop
+from .._model.errors import InvalidInputError
+from .._model.records import Capability, ReasoningTrace
+from .._runtime.progress import Progress
+from .._runtime.threads import next_or_none, on_loop
+from .._runtime.urls import missing_file
 from ..backend import EmbedderId, Vector
 from ..backend._rows import same_trace
 from .batches import in_batches
@@ -20,7 +21,6 @@ from .connect import open_source, open_store
 from .engine import Engine
 from .store import Store
 from .sync import StoreOrUrl, engine_of, store_behind
-from .urls import missing_file
 
 
 @dataclass

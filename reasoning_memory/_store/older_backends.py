@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any, cast
 from uuid import UUID
 
-from .._models import ReasoningTrace
+from .._index.facets import canonical
+from .._model.records import ReasoningTrace
 from ..backend import Backend, TraceQuery, Vector, VectorQuery
-from ..backend._facets import canonical
 
 _KEY = "reasoning_memory.grade"
 

@@ -7,15 +7,15 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from .._models import Capability, ReasoningTrace, Tool, ToolStats
-from .._protocol import ReasoningStore
-from .._recall import listing
-from .._recall.filters import Filters, Status, query_of
-from .._recall.statistics import tool_statistics
-from .._util import checks as check
+from .._model import checks as check
+from .._model.protocol import ReasoningStore
+from .._model.records import Capability, ReasoningTrace, Tool, ToolStats
+from .._redaction.intake import without_steps
+from .._search import listing
+from .._search.filters import Filters, Status, query_of
+from .._search.statistics import tool_statistics
 from ..backend import TraceQuery
 from .engine import Engine
-from .intake import without_steps
 
 USAGE_STATS_DEPRECATED = "get_tool_usage_stats is deprecated; use get_tool_stats."
 

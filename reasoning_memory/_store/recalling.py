@@ -1,10 +1,10 @@
 """The store's methods that tell the next run what earlier ones learned."""
 
-from .._models import Capability, Pitfall, Recall
+from .._model import checks as check
+from .._model.records import Capability, Pitfall, Recall
+from .._model.values import valid_text
 from .._recall.pitfalls import pitfalls
 from .._recall.recalling import recall
-from .._util import checks as check
-from .._util.values import valid_text
 from .engine import Engine
 
 

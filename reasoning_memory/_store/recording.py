@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 from uuid import UUID
 
-from .._errors import InvalidInputError, NotFoundError
-from .._models import (
+from .._model import checks as check
+from .._model.errors import InvalidInputError, NotFoundError
+from .._model.protocol import HookContext, HookT, ReasoningStore
+from .._model.records import (
     LESSON_MODEL_KEY,
     Capability,
     EntityRef,
@@ -18,11 +20,9 @@ from .._models import (
     TraceOutcome,
     now,
 )
-from .._protocol import HookContext, HookT, ReasoningStore
-from .._util import checks as check
-from .._util.values import as_text, clip
+from .._model.values import as_text, clip
+from .._redaction.intake import without_steps
 from .engine import Engine
-from .intake import without_steps
 
 logger = logging.getLogger("reasoning_memory")
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from .._embedding.queue import Texts
-from .._models import Capability, ReasoningStepWithContext, ReasoningTrace, ToolSuggestion
-from .._protocol import ReasoningStore
-from .._recall.context import context_text
-from .._util import checks as check
+from .._model import checks as check
+from .._model.protocol import ReasoningStore
+from .._model.records import Capability, ReasoningStepWithContext, ReasoningTrace, ToolSuggestion
+from .._redaction.intake import without_steps
+from .._search.context import context_text
 from .engine import Engine
-from .intake import without_steps
 
 
 class SearchingMethods(ReasoningStore):

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from .._models import Capability
+from .._model.records import Capability
 from .bulk import BulkMethods
 from .engine import Engine
 from .finding import FindingMethods

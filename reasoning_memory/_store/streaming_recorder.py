@@ -6,9 +6,9 @@ from types import TracebackType
 from typing import Any, Self
 from uuid import UUID
 
-from .._errors import ReasoningMemoryError, describe
-from .._models import ReasoningStep, ToolCall, ToolCallStatus, TraceOutcome
-from .._protocol import ReasoningStore
+from .._model.errors import ReasoningMemoryError, describe
+from .._model.protocol import ReasoningStore
+from .._model.records import ReasoningStep, ToolCall, ToolCallStatus, TraceOutcome
 
 
 class StreamingTraceRecorder:

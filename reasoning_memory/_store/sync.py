@@ -9,16 +9,16 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from uuid import UUID
 
 from .._embedding.embedders import DEFAULT_TIMEOUT, Embedder
-from .._errors import InvalidInputError
-from .._models import Capability, ReasoningTrace, Tool, ToolCall
-from .._protocol import HookContext, HookT, ReasoningStore
-from .._util.threads import block, in_thread, next_or_none, running_loop
+from .._model.errors import InvalidInputError
+from .._model.protocol import HookContext, HookT, ReasoningStore
+from .._model.records import Capability, ReasoningTrace, Tool, ToolCall
+from .._redaction.redactor import Redact
+from .._runtime.threads import block, in_thread, next_or_none, running_loop
+from .._runtime.urls import Url
 from .connect import open_store
 from .engine import Engine
 from .reading import USAGE_STATS_DEPRECATED
-from .redaction import Redact
 from .store import Store
-from .urls import Url
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -1,17 +1,20 @@
 """The seam between the core and a storage backend, with all that one needs. `docs/writing-a-backend.md` is the guide.
-It may import the models, the errors and `_util`.
+It may import `_index`, `_runtime` and `_model`.
 """
 
-from .._errors import describe
-from .._models import FAILED_STATUSES, calls_of, from_micros, to_micros
-from .._util.checks import known_id
-from .._util.values import from_json, one_line, storable, to_json
+from .._index.facets import Facet
+from .._index.failures import Failure
+from .._index.run_entry import Passage, RunEntry
+from .._index.run_words import RunWords
+from .._model.checks import known_id
+from .._model.errors import describe
+from .._model.records import FAILED_STATUSES, calls_of, from_micros, to_micros
+from .._model.values import from_json, one_line, storable, to_json
+from .._runtime.retry import check_timeout, retrying
+from .._runtime.urls import sqlite_path
 from ._backend import Backend
-from ._facets import Facet
-from ._failures import Failure
 from ._paging import scan_pages
 from ._queries import SimilarRun, ToolCounts, TraceQuery, VectorQuery
-from ._retries import check_timeout, retrying
 from ._rows import (
     CHANGING_CALL_FIELDS,
     CHANGING_STEP_FIELDS,
@@ -26,10 +29,7 @@ from ._rows import (
     step_row,
     trace_row,
 )
-from ._run_entry import Passage, RunEntry
 from ._run_index import Closeness, GroupTotals, RunIndex, metadata_group_key
-from ._run_words import RunWords
-from ._urls import sqlite_path
 from ._vectors import PASSAGE_MARK, Backlog, EmbedderId, Lease, Pending, Vector, VectorPlan, needs_new_vector
 
 __all__ = [

@@ -8,8 +8,8 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from uuid import UUID
 
-from .._errors import NotSupportedError
-from .._models import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall, calls_of
+from .._model.errors import NotSupportedError
+from .._model.records import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall, calls_of
 from ._queries import SimilarRun, ToolCounts, TraceQuery, VectorQuery
 from ._run_index import RunIndex
 from ._vectors import Backlog, EmbedderId, Lease, Pending, Vector

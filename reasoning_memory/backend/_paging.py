@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import TypeVar
 
-from .._models import ReasoningTrace
+from .._model.records import ReasoningTrace
 
 Position = TypeVar("Position")
 

@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
-from .._models import FAILED_STATUSES, ToolCall, ToolCallStatus, to_micros
-from ._facets import Facet
+from .._index.facets import Facet
+from .._model.records import FAILED_STATUSES, ToolCall, ToolCallStatus, to_micros
 from ._vectors import Vector
 
 #: The fields of `TraceQuery` that a backend is given only if its `applied_filters` names them.

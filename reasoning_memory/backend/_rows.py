@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 from uuid import UUID
 
-from .._errors import StorageError
-from .._models import EntityRef, Model, ReasoningStep, ReasoningTrace, ToolCall, calls_of, from_micros, to_micros
-from .._util.values import from_json, to_json
+from .._model.errors import StorageError
+from .._model.records import EntityRef, Model, ReasoningStep, ReasoningTrace, ToolCall, calls_of, from_micros, to_micros
+from .._model.values import from_json, to_json
 
 M = TypeVar("M", bound=Model)
 #: A model's fields by name, each of them text, a number, a bool or None.

@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from .._util.values import from_json
-from ._failures import Failure
+from .._index.failures import Failure
+from .._index.run_words import RunWords
+from .._model.values import from_json
 from ._queries import TraceQuery, VectorQuery
-from ._run_words import RunWords
 from ._vectors import Vector
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 from uuid import UUID
 
-from .._models import ReasoningStep, ReasoningTrace, texts_of
+from .._model.records import ReasoningStep, ReasoningTrace, texts_of
 
 if TYPE_CHECKING:
     import numpy as np

@@ -6,10 +6,10 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from typing import Self, TypeVar
 
-from .._util import forking
-from .._util.threads import Worker
-from ._sqlite_connection import MEMORY, Connection, FileFormat
-from ._sqlite_errors import read_only_error
+from .._runtime import forking
+from .._runtime.sqlite_connection import MEMORY, Connection, FileFormat
+from .._runtime.sqlite_errors import read_only_error
+from .._runtime.threads import Worker
 
 __all__ = ["IN_LIST", "MEMORY", "FileFormat", "SqliteFile", "list_parameter"]
 

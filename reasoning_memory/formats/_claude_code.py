@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._errors import InvalidInputError
-from .._models import ToolCallStatus
-from .._util.checks import known_id
-from .._util.turns import readable, without_empty
+from .._model.checks import known_id
+from .._model.errors import InvalidInputError
+from .._model.records import ToolCallStatus
+from .._model.turns import readable, without_empty
 from ._fields import content_id, parse_time
 from ._messages import Message, anthropic, read_messages
 from ._session import Session, Turn

@@ -5,9 +5,9 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from .._errors import InvalidInputError
-from .._util.checks import known_id
-from .._util.turns import without_empty
+from .._model.checks import known_id
+from .._model.errors import InvalidInputError
+from .._model.turns import without_empty
 from ._codex_calls import set_ending
 from ._fields import content_id, parse_time, split_content
 from ._messages import Message, is_message, read_messages, suggests_call, token_usage

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from .._models import ToolCallStatus
-from .._util.turns import json_or_text
+from .._model.records import ToolCallStatus
+from .._model.turns import json_or_text
 from ._fields import split_content
 from ._messages import Result
 

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from .._errors import InvalidInputError
-from .._models import ReasoningTrace, ToolCallStatus
-from .._store.replacing import Source
-from .._util.checks import known_id
-from .._util.turns import without_empty
-from .._util.values import to_json
+from .._model.checks import known_id
+from .._model.errors import InvalidInputError
+from .._model.records import ReasoningTrace, ToolCallStatus
+from .._model.turns import without_empty
+from .._model.values import to_json
+from .._store.merging import Source
 from ._envelope import Envelope, open_envelope, with_items
 from ._fields import TIME_KEYS, content_id, malformed, prefix_ids, time_in
 from ._messages import OPENAI_CHAT, Message, dialect_of

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID
 
-from .._errors import InvalidInputError
-from .._models import ReasoningTrace
+from .._model.checks import choice
+from .._model.errors import InvalidInputError
+from .._model.records import ReasoningTrace
+from .._model.values import to_json
+from .._redaction.intake import Intake
+from .._runtime.files import refuse_database, replacing
+from .._runtime.terminal import inert_json
 from .._store.batches import as_async
-from .._store.intake import Intake
-from .._util.checks import choice
-from .._util.files import refuse_database, replacing
-from .._util.terminal import inert_json
-from .._util.values import to_json
 from . import _finetune, atif, chat, jsonl
 from ._records import check_size
 

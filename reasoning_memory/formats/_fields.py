@@ -12,10 +12,10 @@ from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
-from .._errors import InvalidInputError, describe
-from .._models import as_utc
-from .._util.checks import problems
-from .._util.values import as_text
+from .._model.checks import problems
+from .._model.errors import InvalidInputError, describe
+from .._model.records import as_utc
+from .._model.values import as_text
 
 TIME_KEYS = ("started_at", "timestamp", "created_at", "created")
 

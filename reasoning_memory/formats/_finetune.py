@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from .._models import ReasoningTrace, calls_of
-from .._util.turns import json_or_text, readable, without_empty
+from .._model.records import ReasoningTrace, calls_of
+from .._model.turns import json_or_text, readable, without_empty
 from . import chat
 from ._fields import split_content
 

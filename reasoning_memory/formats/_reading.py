@@ -8,10 +8,10 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from .._errors import InvalidInputError
-from .._models import ReasoningTrace
-from .._store.replacing import Source
-from .._util.values import storable
+from .._model.errors import InvalidInputError
+from .._model.records import ReasoningTrace
+from .._model.values import storable
+from .._store.merging import Source
 from . import _conversation, agent_run, atif, jsonl, langfuse, langsmith, mlflow, otlp
 from ._claude_code import ClaudeCodeSession
 from ._codex import CodexSession

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 from typing import Any, TextIO
 
-from .._errors import InvalidInputError
+from .._model.errors import InvalidInputError
 from ._messages import is_message
 
 MAX_RECORD_SIZE = 128_000_000

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from .._models import FAILED_STATUSES, ToolCall, ToolCallStatus
-from .._util.marker import without_marked
-from .._util.turns import json_or_text, readable
-from .._util.values import clip
+from .._model.marker import without_marked
+from .._model.records import FAILED_STATUSES, ToolCall, ToolCallStatus
+from .._model.turns import json_or_text, readable
+from .._model.values import clip
 from ._fields import split_content
 
 # How a failure's text opens. A page or a figure may open with the same word: "Error handling", "Sampling Error: …".

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from .._errors import InvalidInputError
-from .._models import ReasoningTrace
-from .._store.replacing import Source
+from .._model.errors import InvalidInputError
+from .._model.records import ReasoningTrace
+from .._store.merging import Source
 
 
 class UnknownFormatError(InvalidInputError):

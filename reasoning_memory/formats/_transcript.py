@@ -5,11 +5,11 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid5
 
-from .._errors import InvalidInputError
-from .._models import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
-from .._util.marker import is_wholly_marked
-from .._util.turns import action_text, observation_text, parse_arguments, readable, without_empty
-from .._util.values import clip, storable
+from .._model.errors import InvalidInputError
+from .._model.marker import is_wholly_marked
+from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
+from .._model.turns import action_text, observation_text, parse_arguments, readable, without_empty
+from .._model.values import clip, storable
 from ._fields import split_content
 from ._messages import Message, suggests_call
 from ._results import end_call, result_value

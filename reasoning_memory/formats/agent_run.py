@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .._models import ReasoningTrace, ToolCall
-from .._util.checks import known_id
-from .._util.turns import without_empty
+from .._model.checks import known_id
+from .._model.records import ReasoningTrace, ToolCall
+from .._model.turns import without_empty
 from ._fields import content_id, malformed, objects_in, parse_time
 from ._transcript import Transcript
 

@@ -3,11 +3,11 @@
 from importlib.metadata import version
 from typing import Any
 
-from .._errors import InvalidInputError
-from .._models import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
-from .._util.checks import known_id
-from .._util.turns import messages_before, messages_under, own_action, result_text, without_empty
-from .._util.values import as_text
+from .._model.checks import known_id
+from .._model.errors import InvalidInputError
+from .._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
+from .._model.turns import messages_before, messages_under, own_action, result_text, without_empty
+from .._model.values import as_text
 from ._fields import content_id, malformed, objects_in, parse_time, split_content
 from ._results import end_call, result_value
 from ._transcript import Transcript

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .._models import ReasoningStep, ReasoningTrace
-from .._util.turns import messages_before, messages_under, result_text, without_empty
-from .._util.values import to_json
+from .._model.records import ReasoningStep, ReasoningTrace
+from .._model.turns import messages_before, messages_under, result_text, without_empty
+from .._model.values import to_json
 from . import _conversation
 
 __all__ = ["read", "write"]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._errors import InvalidInputError
-from .._models import ReasoningTrace
+from .._model.errors import InvalidInputError
+from .._model.records import ReasoningTrace
 from ._fields import malformed
 
 __all__ = ["read", "write"]

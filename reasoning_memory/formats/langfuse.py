@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .._errors import InvalidInputError
-from .._models import ReasoningTrace
-from .._util.turns import json_or_text
+from .._model.errors import InvalidInputError
+from .._model.records import ReasoningTrace
+from .._model.turns import json_or_text
 from ._fields import malformed, objects_in, snake_case
 from ._spans import Event, Span
 from ._spans.dialects import kind_of

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from .._models import ReasoningTrace
+from .._model.records import ReasoningTrace
 from ._fields import malformed, objects_in
 from ._spans import Span
 from ._spans.payloads import structure_in

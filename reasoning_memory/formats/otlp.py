@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from .._models import ReasoningTrace
+from .._model.records import ReasoningTrace
 from ._fields import malformed, objects_in
 from ._spans import Event, Span
 from ._spans.records import nanoseconds, read_with

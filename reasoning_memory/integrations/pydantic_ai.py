@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._errors import describe
-from .._models import ToolCallStatus
-from ._recorder import Integration, Run, needing_extra
+from .._ingest.frameworks import Integration, Run, needing_extra
+from .._model.errors import describe
+from .._model.records import ToolCallStatus
 
 with needing_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, ToolDefinition, exceptions

@@ -6,8 +6,8 @@ from uuid import uuid4
 
 import pytest
 
-from .._errors import InvalidInputError, NotFoundError
-from .._models import Capability, ReasoningStep, ReasoningTrace, Summary, ToolCall, ToolCallStatus, TraceOutcome
+from .._model.errors import InvalidInputError, NotFoundError
+from .._model.records import Capability, ReasoningStep, ReasoningTrace, Summary, ToolCall, ToolCallStatus, TraceOutcome
 from .._store.store import Store
 from ._support import START, Clients, Fixtures, made, read, refuses, tasks
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pytest
 
-from .._errors import EmbedderError, EmbedderMismatchError
-from .._models import Capability, ReasoningStep, ReasoningTrace
+from .._model.errors import EmbedderError, EmbedderMismatchError
+from .._model.records import Capability, ReasoningStep, ReasoningTrace
 from .._store.store import Store
 from ._searching import cannot_search
 from ._support import AngleEmbedder, Clients, Fixtures, made, read, refuses, tasks

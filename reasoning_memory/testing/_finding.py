@@ -4,8 +4,8 @@ from typing import Any
 
 import pytest
 
-from .._errors import InvalidInputError
-from .._models import Capability, Hit, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
+from .._model.errors import InvalidInputError
+from .._model.records import Capability, Hit, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
 from .._store.store import Store
 from ._support import START, AngleEmbedder, Clients, Fixtures, made, refuses
 

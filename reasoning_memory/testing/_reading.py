@@ -7,8 +7,8 @@ from uuid import uuid4
 
 import pytest
 
-from .._errors import NotFoundError
-from .._models import Capability, ReasoningStep, ToolCall, ToolStats
+from .._model.errors import NotFoundError
+from .._model.records import Capability, ReasoningStep, ToolCall, ToolStats
 from .._store.store import Store
 from ._support import START, Fixtures, made, refuses, tasks
 

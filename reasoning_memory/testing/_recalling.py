@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from .._models import Capability, ReasoningStep, ReasoningTrace, Recall, ToolCall, ToolCallStatus
+from .._model.records import Capability, ReasoningStep, ReasoningTrace, Recall, ToolCall, ToolCallStatus
 from .._store.store import Store
 from ._support import Clients, Fixtures, made, read, refuses
 

@@ -10,14 +10,23 @@ from uuid import uuid4
 import numpy as np
 import pytest
 
-from .._errors import InvalidInputError, NotFoundError, ReasoningMemoryError
-from .._models import Capability, EntityRef, ReasoningStep, ReasoningTrace, Tool, ToolCall, TraceOutcome, calls_of
-from .._protocol import HookContext
+from .._model.errors import InvalidInputError, NotFoundError, ReasoningMemoryError
+from .._model.protocol import HookContext
+from .._model.records import (
+    Capability,
+    EntityRef,
+    ReasoningStep,
+    ReasoningTrace,
+    Tool,
+    ToolCall,
+    TraceOutcome,
+    calls_of,
+)
+from .._runtime.threads import block
 from .._store.engine import Engine
 from .._store.store import Store
 from .._store.streaming_recorder import StreamingTraceRecorder
 from .._store.sync import SyncReasoningStore, engine_of
-from .._util.threads import block
 from ._support import START, AngleEmbedder, Clients, Fixtures, made, read, refuses
 
 _JSON_VALUES: list[Any] = [{}, [], 0, 0.0, False, "", "123", "null", "a\x00b", "中文 🎉", 2**70, -1.5e300]

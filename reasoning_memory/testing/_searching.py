@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from .._models import Capability, ReasoningStep, ToolCall, ToolCallStatus
+from .._model.records import Capability, ReasoningStep, ToolCall, ToolCallStatus
 from .._store.store import Store
 from ._support import AngleEmbedder, Clients, Fixtures, made, refuses, tasks
 

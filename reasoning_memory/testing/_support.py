@@ -13,12 +13,12 @@ import pytest
 import pytest_asyncio
 
 from .._embedding.embedders import DEFAULT_TIMEOUT, CheckedEmbedder, Embedder
-from .._errors import NotSupportedError
-from .._models import Capability, ReasoningStep, ReasoningTrace, ToolCall
-from .._protocol import ReasoningStore
+from .._model.errors import NotSupportedError
+from .._model.protocol import ReasoningStore
+from .._model.records import Capability, ReasoningStep, ReasoningTrace, ToolCall
+from .._redaction.intake import Intake
+from .._redaction.redactor import Redact
 from .._store.engine import Engine
-from .._store.intake import Intake
-from .._store.redaction import Redact
 from .._store.store import Store
 from .._store.sync import engine_of
 

@@ -1,4 +1,4 @@
-from reasoning_memory._util.marker import OPENING
+from reasoning_memory._model.marker import OPENING
 from tests.support.examples import command
 
 

@@ -17,7 +17,7 @@ from reasoning_memory import (
     connect,
     migrate,
 )
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from tests.support.examples import AngleEmbedder, command, everything, fill, made, rich_trace
 from tests.support.neo4j_server import connection, cypher, free_port, wipe
 from tests.support.peer import peer_store

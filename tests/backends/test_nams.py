@@ -20,7 +20,7 @@ from reasoning_memory import (
     UnavailableError,
     connect,
 )
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from reasoning_memory._store.sync import engine_of
 from tests.support.examples import everything, fill, made, output_of
 

@@ -13,8 +13,8 @@ import pytest
 from benchmarks.data import Ready, numbered_traces, recall, row_of
 from reasoning_backends.sqlite import _backend, _index
 from reasoning_memory import StorageError, StorageFormatError, UnavailableError, connect, connect_sync
+from reasoning_memory._runtime.threads import block
 from reasoning_memory._store.sync import engine_of
-from reasoning_memory._util.threads import block
 from reasoning_memory.backend import RunEntry
 from tests.support.examples import AngleEmbedder, command, everything, fill, made, output_of, rich_trace
 

@@ -89,7 +89,7 @@ rm.connect_sync("sqlite-1.db")"""
 
 
 async def test_long_indexing_says_how_far_it_is(monkeypatch, caplog):
-    monkeypatch.setattr("reasoning_memory._util.progress._SECONDS_BETWEEN_NOTICES", 0)
+    monkeypatch.setattr("reasoning_memory._runtime.progress._SECONDS_BETWEEN_NOTICES", 0)
     async with connect("runs.db", embedder=None) as store:
         await store.put_traces([made("s", "task") for _ in range(450)])
         assert (await store.summarize())[0].runs == 450

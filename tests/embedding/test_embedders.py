@@ -6,7 +6,7 @@ import pytest
 
 from reasoning_memory import EmbedderError, connect
 from reasoning_memory._embedding.local import _REVISION, LocalEmbedder, _download
-from reasoning_memory._util import cores
+from reasoning_memory._runtime import cores
 from reasoning_memory.backend.loopback import LoopbackServer
 from tests.support.examples import made, output_of
 from tests.support.neo4j_server import free_port

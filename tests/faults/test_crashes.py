@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from reasoning_memory import UnavailableError, connect, connect_sync
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from reasoning_memory._store.sync import engine_of
 from tests.conftest import LONG, own_postgres
 from tests.support.examples import AngleEmbedder, output_of, python
@@ -133,7 +133,7 @@ async def test_killing_or_restarting_postgres_under_load_loses_and_doubles_nothi
 def test_a_full_disk_gives_a_clear_error_and_no_damage(limit):
     code = f"""import resource, reasoning_memory as rm
 from reasoning_memory._store.sync import engine_of
-from reasoning_memory._util.threads import block
+from reasoning_memory._runtime.threads import block
 store = rm.connect_sync("runs.db", embedder=None)
 {limit}
 for written in range(1000):

@@ -21,9 +21,9 @@ from reasoning_memory import (
     ToolCallStatus,
     connect_sync,
 )
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
+from reasoning_memory._runtime.threads import block
 from reasoning_memory._store.backup import back_up
-from reasoning_memory._util.threads import block
 from tests.conftest import LONG
 from tests.support.examples import AngleEmbedder, made
 from tests.support.strategies import json_values, texts

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from reasoning_memory.formats import import_files
 
 

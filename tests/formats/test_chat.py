@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from reasoning_memory import InvalidInputError, formats
-from reasoning_memory._models import calls_of
-from reasoning_memory._util.marker import marked
+from reasoning_memory._model.marker import marked
+from reasoning_memory._model.records import calls_of
 from reasoning_memory.formats import chat
 
 

@@ -152,7 +152,7 @@ async def test_a_projects_folder_is_read_without_its_side_files():
 
 
 async def test_memory_does_not_grow_with_the_folder(monkeypatch):
-    monkeypatch.setattr("reasoning_memory.formats._import._MAX_BATCH_SIZE", 1_000_000)
+    monkeypatch.setattr("reasoning_memory._ingest.importing._MAX_BATCH_SIZE", 1_000_000)
 
     async def peak(count):
         Path(folder := str(count)).mkdir()

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reasoning_memory import InvalidInputError, connect, connect_sync
-from reasoning_memory._models import calls_of
-from reasoning_memory._util.threads import block
+from reasoning_memory._model.records import calls_of
+from reasoning_memory._runtime.threads import block
 from reasoning_memory.formats import atif, export_traces, import_files, jsonl
 from tests.support.examples import command, everything, fill, rich_trace
 from tests.support.strategies import damaged

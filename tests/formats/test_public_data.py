@@ -3,8 +3,8 @@
 import pytest
 
 from reasoning_memory import connect, migrate
-from reasoning_memory._models import calls_of
-from reasoning_memory._util.turns import messages_before
+from reasoning_memory._model.records import calls_of
+from reasoning_memory._model.turns import messages_before
 from reasoning_memory.formats import export_traces, import_files
 from tests.support.examples import everything
 

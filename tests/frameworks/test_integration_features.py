@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from reasoning_memory import connect
-from reasoning_memory._util.marker import OPENING
+from reasoning_memory._model.marker import OPENING
 from tests.frameworks.integrated import LangChain, OpenAIAgents, PydanticAI
 from tests.frameworks.model_server import calling
 from tests.frameworks.test_integrations import OBAN, TASK, calls, high_tide

@@ -8,8 +8,8 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from reasoning_memory import TraceOutcome
-from reasoning_memory._util.marker import OPENING
-from reasoning_memory._util.threads import in_thread
+from reasoning_memory._model.marker import OPENING
+from reasoning_memory._runtime.threads import in_thread
 from reasoning_memory.otel import ReasoningSpanProcessor
 from tests.frameworks import drivers
 from tests.frameworks.drivers import INSTRUCTIONS, NO_SUCH_PORT

@@ -9,8 +9,8 @@ import pytest
 
 from reasoning_backends.sqlite._backend import SqliteBackend
 from reasoning_memory import UnavailableError, connect_sync
-from reasoning_memory.integrations._loop import lookups
-from reasoning_memory.integrations._recorder import outbox
+from reasoning_memory._ingest import outbox
+from reasoning_memory._ingest.loop import lookups
 from tests.frameworks.integrated import FRAMEWORKS, PydanticAI
 from tests.frameworks.model_server import calling
 

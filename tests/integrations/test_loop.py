@@ -6,7 +6,7 @@ import random
 import pytest
 
 from reasoning_memory import EmbedderError, InvalidInputError, UnavailableError, connect
-from reasoning_memory.integrations._loop import Loop, lookups
+from reasoning_memory._ingest.loop import Loop, lookups
 from tests.support.examples import made, output_of
 
 
@@ -33,7 +33,7 @@ def test_the_draw_neither_follows_nor_disturbs_a_users_seed():
 
 def test_forked_workers_do_not_draw_alike():
     code = """import os
-from reasoning_memory.integrations._loop import Loop
+from reasoning_memory._ingest.loop import Loop
 loop = Loop(None, recall=1, holdout=0.5)
 for _ in range(2):
     if not os.fork():

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from reasoning_memory import ReasoningStep, ToolCall, connect, connect_sync
-from reasoning_memory._models import calls_of
-from reasoning_memory.backend._failures import pattern_of
+from reasoning_memory._index.failures import pattern_of
+from reasoning_memory._model.records import calls_of
 from reasoning_memory.formats import chat
 from tests.support.examples import command, made
 

@@ -14,8 +14,8 @@ from mcp.client.streamable_http import streamable_http_client
 
 from reasoning_memory import InvalidInputError, ReasoningStep, ToolCall, connect
 from reasoning_memory._cli import mcp_serve
+from reasoning_memory._model.marker import CLOSING, OPENING
 from reasoning_memory._server.mcp.server import build_server
-from reasoning_memory._util.marker import CLOSING, OPENING
 from tests.server.support import BEARER, TOKEN, served
 from tests.support.examples import ROOT, everything, fill, made, program
 

@@ -7,7 +7,7 @@ import pytest
 
 from reasoning_backends.nams.testing import FakeNams
 from reasoning_memory import InvalidInputError, connect, connect_sync, migrate
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from tests.conftest import LONG
 from tests.support.examples import AngleEmbedder, command, everything, fill, made, program, rich_trace
 

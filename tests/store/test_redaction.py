@@ -23,7 +23,7 @@ from reasoning_memory import (
     connect,
     migrate,
 )
-from reasoning_memory._store.redaction import REDACTED, Redactor
+from reasoning_memory._redaction.redactor import REDACTED, Redactor
 from tests.conftest import LONG
 from tests.support.examples import AngleEmbedder, fill
 from tests.support.neo4j_server import cypher

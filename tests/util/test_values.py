@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 from reasoning_memory import ReasoningTrace, connect
-from reasoning_memory._util.values import MAX_DEPTH, storable
+from reasoning_memory._model.values import MAX_DEPTH, storable
 from reasoning_memory.formats import export_traces, import_files
 from tests.support.strategies import json_values
 

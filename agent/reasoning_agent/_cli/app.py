@@ -11,11 +11,11 @@ from reasoning_memory import ReasoningMemoryError, ReasoningTrace
 from reasoning_memory._cli import common as cli
 from reasoning_memory._cli.filters import key_values
 from reasoning_memory._cli.output import print_json, print_table
-from reasoning_memory._store.urls import full_url
-from reasoning_memory._util.terminal import inert_json
-from reasoning_memory._util.threads import block
-from reasoning_memory._util.turns import own_action, result_text
-from reasoning_memory._util.values import as_text, to_json
+from reasoning_memory._model.turns import own_action, result_text
+from reasoning_memory._model.values import as_text, to_json
+from reasoning_memory._runtime.terminal import inert_json
+from reasoning_memory._runtime.threads import block
+from reasoning_memory._runtime.urls import full_url
 
 from .._console import Printer
 from .._display import ERROR, print_step

@@ -12,9 +12,9 @@ from reasoning_memory import Capability, InvalidInputError, ReasoningMemoryError
 from reasoning_memory._cli import common as cli
 from reasoning_memory._cli.filters import FilterFlags, with_filter_flags
 from reasoning_memory._cli.output import index_with_progress, print_json, print_runs, short_id
-from reasoning_memory._recall.filters import query_of
+from reasoning_memory._runtime.terminal import inert
+from reasoning_memory._search.filters import query_of
 from reasoning_memory._store.sync import engine_of
-from reasoning_memory._util.terminal import inert
 
 from .._llm.providers import Endpoint
 from .._llm.session import Model, ModelSession

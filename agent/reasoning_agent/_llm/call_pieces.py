@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from reasoning_memory._util.turns import parse_arguments
-from reasoning_memory._util.values import TooLargeError, storable, to_json, valid_text
+from reasoning_memory._model.turns import parse_arguments
+from reasoning_memory._model.values import TooLargeError, storable, to_json, valid_text
 
 from ..events import ToolCallDelta
 from .providers import ProviderError

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from reasoning_memory._util.values import as_text
+from reasoning_memory._model.values import as_text
 
 from ..events import ContentDelta, Event, ReasoningDelta
 from .call_pieces import CallPieces

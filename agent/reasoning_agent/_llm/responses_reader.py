@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from reasoning_memory._util.values import to_json
+from reasoning_memory._model.values import to_json
 
 from ..events import ContentDelta, Event, ReasoningDelta, ToolCallDelta
 from .call_pieces import Call, finished, require_room_for_call

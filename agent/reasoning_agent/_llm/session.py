@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from reasoning_memory._errors import describe
-from reasoning_memory._util.values import one_line
+from reasoning_memory._model.errors import describe
+from reasoning_memory._model.values import one_line
 
 from ..events import Event
 from .chat import NEEDS_REASONING, Chat

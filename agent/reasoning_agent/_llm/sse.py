@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from reasoning_memory._util.values import one_line
+from reasoning_memory._model.values import one_line
 
 from .providers import ProviderError
 

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from reasoning_memory._errors import describe
-from reasoning_memory._util.values import as_text, one_line
+from reasoning_memory._model.errors import describe
+from reasoning_memory._model.values import as_text, one_line
 
 from .._records import ReasoningTrace
 from ..events import Event

@@ -7,9 +7,9 @@ import logging
 from collections.abc import Sequence
 
 from reasoning_memory import Capability, ReasoningMemoryError, ReasoningTrace, Store
+from reasoning_memory._index.run_text import requests_of
+from reasoning_memory._model.values import clip, to_json
 from reasoning_memory._store.sync import engine_of
-from reasoning_memory._util.run_text import requests_of
-from reasoning_memory._util.values import clip, to_json
 from reasoning_memory.formats import chat
 
 from .._llm.signatures import restored, unsigned

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reasoning_memory._util.turns import without_empty
-from reasoning_memory.integrations._loop.metadata import SHARED_KEYS, users_metadata
+from reasoning_memory._ingest.loop.metadata import SHARED_KEYS, users_metadata
+from reasoning_memory._model.turns import without_empty
 
 from .._records import AgentRun
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from reasoning_memory import Store, TraceOutcome
-from reasoning_memory._store.intake import Intake
-from reasoning_memory._store.redaction import Redact
+from reasoning_memory._model.marker import without_marked
+from reasoning_memory._model.turns import parse_arguments
+from reasoning_memory._model.values import TooLargeError, to_json
+from reasoning_memory._redaction.intake import Intake
+from reasoning_memory._redaction.redactor import Redact
 from reasoning_memory._store.sync import engine_of
-from reasoning_memory._util.marker import without_marked
-from reasoning_memory._util.turns import parse_arguments
-from reasoning_memory._util.values import TooLargeError, to_json
 
 from .._llm.turn import chunks_of
 from .._records import AgentRun, AgentStep

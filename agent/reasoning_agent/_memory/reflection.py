@@ -4,12 +4,12 @@ from contextlib import aclosing
 from typing import Any
 
 from reasoning_memory import ReasoningTrace, Store
-from reasoning_memory._models import LESSON_MODEL_KEY
+from reasoning_memory._index.run_text import plain_text, requests_of
+from reasoning_memory._model.marker import without_marked
+from reasoning_memory._model.records import LESSON_MODEL_KEY
+from reasoning_memory._model.turns import without_empty
+from reasoning_memory._model.values import clip, to_json
 from reasoning_memory._store.sync import engine_of
-from reasoning_memory._util.marker import without_marked
-from reasoning_memory._util.run_text import plain_text, requests_of
-from reasoning_memory._util.turns import without_empty
-from reasoning_memory._util.values import clip, to_json
 from reasoning_memory.formats import chat
 
 from .._llm.session import ModelSession

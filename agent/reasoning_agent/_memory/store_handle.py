@@ -4,10 +4,10 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from reasoning_memory import Embedder
-from reasoning_memory._store.redaction import Redact
+from reasoning_memory._ingest import store_handle
+from reasoning_memory._redaction.redactor import Redact
+from reasoning_memory._runtime.threads import block
 from reasoning_memory._store.sync import StoreOrUrl, store_behind
-from reasoning_memory._util.threads import block
-from reasoning_memory.integrations._loop import store_handle
 
 from .._blocking import block_on_agent_loop
 from .redaction import Redaction

@@ -12,7 +12,7 @@ import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from reasoning_memory import InvalidInputError
-from reasoning_memory._util.checks import problems
+from reasoning_memory._model.checks import problems
 
 F = TypeVar("F", bound=Callable[..., Any])
 

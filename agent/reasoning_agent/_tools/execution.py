@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from reasoning_memory import InvalidInputError, ToolCallStatus
-from reasoning_memory._errors import describe
-from reasoning_memory._util.values import TooLargeError, as_text, clip, storable, valid_text
-from reasoning_memory.integrations._loop.user_code import Interrupted, call_user_code
+from reasoning_memory._model.errors import describe
+from reasoning_memory._model.values import TooLargeError, as_text, clip, storable, valid_text
+from reasoning_memory._runtime.user_code import Interrupted, call_user_code
 
 from .._llm.call_pieces import Call
 from ..events import ToolCallEnded

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reasoning_memory.integrations._loop.user_code import when_abandoned
+from reasoning_memory._runtime.user_code import when_abandoned
 
 _PROGRAM = Path(__file__).with_name("sandbox_process.py")
 

@@ -10,7 +10,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from ..._errors import ReasoningMemoryError, UnavailableError
+from ..._model.errors import ReasoningMemoryError, UnavailableError
 from ..._store.store import Store
 from .tools import Tools
 

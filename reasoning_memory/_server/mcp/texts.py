@@ -6,11 +6,11 @@ Stored text is untrusted. It stands inside the marker, and each value is on one 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._errors import InvalidInputError
-from ..._models import Hit, Pitfall, ReasoningStep, ReasoningTrace
-from ..._util.marker import marked, without_marked
-from ..._util.turns import own_action, own_observation, readable
-from ..._util.values import as_text, one_line, to_json
+from ..._model.errors import InvalidInputError
+from ..._model.marker import marked, without_marked
+from ..._model.records import Hit, Pitfall, ReasoningStep, ReasoningTrace
+from ..._model.turns import own_action, own_observation, readable
+from ..._model.values import as_text, one_line, to_json
 
 #: The most stored text in one result: about 2,000 tokens.
 PAGE_SIZE = 8000

@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..._errors import InvalidInputError, NotFoundError
-from ..._models import Capability, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
-from ..._recall.filters import Filters, Status
+from ..._model import checks as check
+from ..._model.errors import InvalidInputError, NotFoundError
+from ..._model.records import Capability, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
+from ..._model.turns import action_text, observation_text
+from ..._model.values import clip, valid_text
+from ..._search.filters import Filters, Status
 from ..._store.store import Store
 from ..._store.sync import engine_of
-from ..._util import checks as check
-from ..._util.turns import action_text, observation_text
-from ..._util.values import clip, valid_text
 from ...backend import TraceQuery
 from . import texts
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from ..._errors import InvalidInputError, describe
-from ..._store.intake import Intake
+from ..._model.errors import InvalidInputError, describe
+from ..._redaction.intake import Intake
 from . import wire
 from .limits import Limits
 from .recorder import Recorder

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from pathlib import Path
 from uuid import UUID
 
-from ..._store.urls import full_url
+from ..._runtime.urls import full_url
 from ...backend import Backend, sqlite_path
 from ...backend.sqlite_file import MEMORY
 from .limits import Limits

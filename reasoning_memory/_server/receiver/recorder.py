@@ -10,11 +10,11 @@ from functools import partial
 from time import monotonic
 from uuid import UUID
 
-from ..._errors import describe
-from ..._models import ReasoningTrace
+from ..._model.errors import describe
+from ..._model.records import ReasoningTrace
+from ..._model.values import one_line
 from ..._store.engine import Engine
-from ..._store.replacing import SeenRun, Source, store_runs, stored_views
-from ..._util.values import one_line
+from ..._store.merging import SeenRun, Source, store_runs, stored_views
 from .limits import Limits
 from .records import Arrival, KeptTrace
 from .span_file import SpanFile

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from uuid import UUID
 
-from ..._store.intake import Intake
-from ..._util.turns import json_or_text
-from ..._util.values import to_json, valid_text
+from ..._model.turns import json_or_text
+from ..._model.values import to_json, valid_text
+from ..._redaction.intake import Intake
 from ...formats._fields import malformed
 from ...formats._spans import Event, Span
 from ...formats._spans.dialects import context_in, facts_of, kind_of

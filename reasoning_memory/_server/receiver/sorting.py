@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from ..._errors import NotFoundError
-from ..._models import ReasoningTrace, calls_of
+from ..._model.errors import NotFoundError
+from ..._model.records import ReasoningTrace, calls_of
 from ...formats._spans import Span, SpanRun
 from ...formats._spans.dialects import kind_of
 from ...formats._spans.pieces import Piece, runs_in

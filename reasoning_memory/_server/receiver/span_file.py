@@ -12,7 +12,7 @@ from sqlite3 import Connection
 from typing import NamedTuple, Self
 from uuid import UUID
 
-from ..._models import from_micros, to_micros
+from ..._model.records import from_micros, to_micros
 from ...backend.sqlite_file import IN_LIST, FileFormat, SqliteFile, list_parameter
 from .limits import Limits
 from .records import KeptSpan, KeptTrace, RunState

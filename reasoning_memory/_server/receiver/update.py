@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 from uuid import UUID
 
-from ..._errors import describe
-from ..._models import ReasoningTrace
-from ..._store.intake import Intake
+from ..._model.errors import describe
+from ..._model.records import ReasoningTrace
+from ..._redaction.intake import Intake
 from .records import Arrival, KeptTrace, span_in
 from .sorting import Share, shares_of
 from .span_file import Change, RunRow

@@ -20,8 +20,8 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ..._errors import InvalidInputError
-from ..._util.values import one_line, valid_text
+from ..._model.errors import InvalidInputError
+from ..._model.values import one_line, valid_text
 from ...formats import otlp
 from ...formats._fields import malformed
 from ...formats._spans import Event, Span

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from ..._models import ReasoningStep, ReasoningTrace, ToolCall
-from ...backend._facets import canonical
+from ..._index.facets import canonical
+from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall
 
 # What pairing two calls is worth. Equal arguments decide between several calls to one tool.
 _SAME_TOOL, _SAME_CALL = 2, 3

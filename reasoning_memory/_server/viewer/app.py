@@ -15,7 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..._errors import ReasoningMemoryError
+from ..._model.errors import ReasoningMemoryError
 from ..._store.store import Store
 from .pages import (
     compare,

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from ..._util.terminal import inert
-from ..._util.values import one_line, to_json
+from ..._model.values import one_line, to_json
+from ..._runtime.terminal import inert
 from .highlighting import highlighted
 from .images import without_pictures
 from .layout import laid_out

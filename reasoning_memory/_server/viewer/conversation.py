@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from ..._models import UNTIMED_KEY, ReasoningStep, ReasoningTrace
-from ..._util.turns import messages_before, messages_under
-from ..._util.values import as_text
+from ..._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace
+from ..._model.turns import messages_before, messages_under
+from ..._model.values import as_text
 from ...formats._fields import split_content
 
 # What the conversation and the facts above it show already, or what only the importer needs.

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._model.values import to_json
 from ..._store.engine import Engine
-from ..._util.values import to_json
 
 _CONVERSATION = to_json([{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi!"}])
 

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from ..._util.terminal import inert
-from ..._util.values import to_json
+from ..._model.values import to_json
+from ..._runtime.terminal import inert
 
 _LINE_LENGTH = 88
 # Nobody reads more than this, and laying it out would hold the page up.

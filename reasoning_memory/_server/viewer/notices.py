@@ -3,7 +3,7 @@
 import secrets
 from typing import NamedTuple
 
-from ..._models import ReasoningTrace
+from ..._model.records import ReasoningTrace
 
 _MOST_KEPT = 200
 

@@ -2,7 +2,7 @@
 
 from starlette.exceptions import HTTPException
 
-from ..._errors import EmbedderError, EmbedderMismatchError, InvalidInputError, NotFoundError, NotSupportedError
+from ..._model.errors import EmbedderError, EmbedderMismatchError, InvalidInputError, NotFoundError, NotSupportedError
 
 _STATUSES = {NotFoundError: 404, HTTPException: 404, InvalidInputError: 400, NotSupportedError: 400}
 

@@ -7,16 +7,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from ..._models import FAILED_STATUSES, UNTIMED_KEY, Capability, ReasoningStep, ReasoningTrace, duration_ms_of
-from ..._recall.listing import trace_by_prefix
+from ..._index.facets import statuses_of
+from ..._index.run_entry import counts_of, tokens_in
+from ..._model.records import FAILED_STATUSES, UNTIMED_KEY, Capability, ReasoningStep, ReasoningTrace, duration_ms_of
+from ..._model.turns import own_action, own_observation
+from ..._model.values import as_text, one_line
+from ..._runtime.terminal import inert
+from ..._runtime.threads import in_thread
+from ..._search.listing import trace_by_prefix
 from ..._store.store import Store
 from ..._store.sync import engine_of
-from ..._util.terminal import inert
-from ..._util.threads import in_thread
-from ..._util.turns import own_action, own_observation
-from ..._util.values import as_text, one_line
-from ...backend._facets import statuses_of
-from ...backend._run_entry import counts_of, tokens_in
 from . import conversation, figures
 from .alignment import PlacedCall, arguments_of, placed_calls
 from .blocks import block_of

@@ -7,11 +7,11 @@ from urllib.parse import parse_qsl, urlencode
 
 from starlette.requests import Request
 
-from ..._errors import InvalidInputError
-from ..._recall.filters import Filters, Status, typed_value
+from ..._model import checks as check
+from ..._model.errors import InvalidInputError
+from ..._model.values import to_json
+from ..._search.filters import Filters, Status, typed_value
 from ..._store.store import Store
-from ..._util import checks as check
-from ..._util.values import to_json
 
 _METADATA = "metadata."
 #: The filters that a summary can take too.

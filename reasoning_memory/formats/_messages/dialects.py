@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..._errors import InvalidInputError
-from ..._util.marker import is_wholly_marked
+from ..._model.errors import InvalidInputError
+from ..._model.marker import is_wholly_marked
 from .._fields import malformed
 from . import anthropic, gemini, genai, langchain, openai_chat, pydantic_ai, responses, vercel
 from .form import Message

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from ..._models import ToolCallStatus
-from ..._util.turns import without_empty
-from ..._util.values import as_text
+from ..._model.records import ToolCallStatus
+from ..._model.turns import without_empty
+from ..._model.values import as_text
 
 _ROLE_NAMES = {
     "human": "user",

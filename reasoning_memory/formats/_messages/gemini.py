@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._util.turns import without_empty
+from ..._model.turns import without_empty
 from .._fields import snake_case
 from .form import Call, Message, Result, add_content, error_if, role_named, token_usage, total
 

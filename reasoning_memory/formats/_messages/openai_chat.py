@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._errors import InvalidInputError
+from ..._model.errors import InvalidInputError
 from .._fields import objects_in, split_content, time_in
 from . import anthropic
 from .form import Call, Message, Result, add_content, error_if, role_named

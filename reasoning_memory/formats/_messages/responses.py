@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._models import ToolCallStatus
+from ..._model.records import ToolCallStatus
 from .._fields import split_content
 from . import openai_chat
 from .form import Call, Message, Result, error_if, part_types

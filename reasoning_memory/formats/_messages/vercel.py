@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._models import ToolCallStatus
+from ..._model.records import ToolCallStatus
 from .._fields import objects_in, parse_time
 from .form import Call, Message, Result, add_content, error_if, part_types, role_named
 

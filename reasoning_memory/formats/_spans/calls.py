@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
-from ..._models import ReasoningStep, ToolCall, ToolCallStatus
-from ..._util.turns import json_or_text
-from ..._util.values import as_text
+from ..._model.records import ReasoningStep, ToolCall, ToolCallStatus
+from ..._model.turns import json_or_text
+from ..._model.values import as_text
 from .._messages import Message, Result
 from .._results import end_call
 from .operation import Operation

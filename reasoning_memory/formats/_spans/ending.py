@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..._models import ReasoningStep, ToolCall, ToolCallStatus
-from ..._util.values import as_text, to_json
+from ..._model.records import ReasoningStep, ToolCall, ToolCallStatus
+from ..._model.values import as_text, to_json
 from .._endings import Ending, ending_if_cut_off, ending_with, kind_named_in
 from .._messages import finish_reason_in
 from .errors import CANCELLED

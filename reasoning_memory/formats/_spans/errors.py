@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ..._util.values import clip
+from ..._model.values import clip
 from .span import Span
 
 _TRACEBACK = "Traceback (most recent call last):"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._util.turns import json_or_text
+from ..._model.turns import json_or_text
 from .span import Attributes, Event, Facts, Kind, Span, first
 
 _KINDS: dict[str, Kind] = {

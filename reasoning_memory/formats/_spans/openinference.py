@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..._util.turns import json_or_text
+from ..._model.turns import json_or_text
 from .span import Attributes, Facts, Kind, Span, first, numbered, text_of
 
 _KINDS: dict[str, Kind] = {

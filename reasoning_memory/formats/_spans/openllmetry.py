@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._util.turns import json_or_text
+from ..._model.turns import json_or_text
 from .span import Attributes, Facts, Kind, Span, first, numbered, under
 
 _KINDS: dict[str, Kind] = {"workflow": "chain", "agent": "agent", "task": "stage", "tool": "tool"}

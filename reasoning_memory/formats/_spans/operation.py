@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
-from ..._util.turns import json_or_text, without_empty
+from ..._model.turns import json_or_text, without_empty
 from .._fields import split_content
 from .._messages import Message, Result, usage_in
 from . import payloads

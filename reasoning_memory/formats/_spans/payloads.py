@@ -11,10 +11,10 @@ from typing import Any
 
 import pydantic_core
 
-from ..._errors import InvalidInputError
-from ..._models import ToolCallStatus
-from ..._util.turns import json_or_text
-from ..._util.values import MAX_VALUE_SIZE, TooLargeError, storable
+from ..._model.errors import InvalidInputError
+from ..._model.records import ToolCallStatus
+from ..._model.turns import json_or_text
+from ..._model.values import MAX_VALUE_SIZE, TooLargeError, storable
 from .._messages import Message, Result, is_message, read_messages
 from .span import first
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 from uuid import UUID
 
-from ..._models import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, calls_of
-from ..._store.replacing import SOURCE_SUCCESS
+from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, calls_of
+from ..._store.merging import SOURCE_SUCCESS
 from .._endings import Ending
 from .._transcript import Transcript
 from .ending import settle_cancelled_calls

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._models import ReasoningTrace, to_micros
+from ..._model.records import ReasoningTrace, to_micros
 from .._fields import malformed, parse_time
 from .span import Span
 from .traces import traces_from

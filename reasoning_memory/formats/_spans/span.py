@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from ..._models import from_micros
-from ..._util.values import as_text
+from ..._model.records import from_micros
+from ..._model.values import as_text
 
 Attributes = Mapping[str, Any]
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..._models import ReasoningStep, ToolCall
-from ..._util.turns import parse_arguments
-from ..._util.values import as_text
+from ..._model.records import ReasoningStep, ToolCall
+from ..._model.turns import parse_arguments
+from ..._model.values import as_text
 from .._messages import Message
 from .._transcript import Transcript
 from .calls import LackingResults, WaitingCalls, end_with_span

@@ -6,9 +6,9 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from ..._models import ReasoningTrace
-from ..._util.turns import without_empty
-from ..._util.values import as_text
+from ..._model.records import ReasoningTrace
+from ..._model.turns import without_empty
+from ..._model.values import as_text
 from .._fields import content_id
 from .._messages import Message
 from .._transcript import Transcript

@@ -6,13 +6,13 @@ from typing import Literal
 
 from opentelemetry.sdk.trace import ReadableSpan
 
+from ..._ingest.frameworks import active_run
 from ...formats._spans import Span
 from ...formats._spans.dialects import kind_of
 from ...formats._spans.operation import Operation
 from ...formats._spans.pieces import Piece
 from ...formats._spans.span import RUN_KINDS
 from ...formats._spans.twins import is_same_model_call
-from .._recorder import active_run
 from .nodes import Node, copy_of, place_of
 
 # A program may never end some spans.

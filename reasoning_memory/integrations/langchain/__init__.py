@@ -2,7 +2,7 @@
 It may import LangChain, `_recorder` and the layers below it.
 """
 
-from .._recorder import needing_extra
+from ..._ingest.frameworks import needing_extra
 
 with needing_extra("langchain"):
     from ._middleware import ReasoningMiddleware

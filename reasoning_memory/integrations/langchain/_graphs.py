@@ -13,7 +13,7 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.runnables import ensure_config
 from langchain_core.tracers.context import register_configure_hook
 
-from ..._util.threads import running_loop
+from ..._runtime.threads import running_loop
 from ._invocation import Invocation
 
 #: For each node that is running, and each chain inside one: the id of its graph's invocation.

@@ -10,9 +10,9 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMes
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
-from ..._errors import describe
-from ..._models import ToolCall, ToolCallStatus
-from .._recorder import Run
+from ..._ingest.frameworks import Run
+from ..._model.errors import describe
+from ..._model.records import ToolCall, ToolCallStatus
 
 
 def plain(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:

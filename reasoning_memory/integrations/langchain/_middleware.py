@@ -11,10 +11,10 @@ from langchain_core.runnables import ensure_config
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from ..._util.forking import once_per_process
-from ..._util.threads import block
-from .._recorder import Integration
-from .._recorder.trouble import logger
+from ..._ingest.frameworks import Integration
+from ..._ingest.trouble import logger
+from ..._runtime.forking import once_per_process
+from ..._runtime.threads import block
 from ._graphs import invocations_here, watch_graphs
 from ._invocation import Invocation, plain, task_position
 

@@ -2,7 +2,7 @@
 It may import that SDK, `_recorder` and the layers below it.
 """
 
-from .._recorder import needing_extra
+from ..._ingest.frameworks import needing_extra
 
 with needing_extra("openai-agents"):
     from ._runner import ReasoningRunner

@@ -18,11 +18,11 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from ..._errors import describe
-from ..._models import ToolCall, ToolCallStatus
+from ..._ingest.frameworks import Run
+from ..._model.errors import describe
+from ..._model.records import ToolCall, ToolCallStatus
 from ...formats._fields import split_content
 from ...formats._messages import token_usage
-from .._recorder import Run
 from ._start import Start, user_positions
 
 current_hooks: ContextVar["Hooks | None"] = ContextVar("reasoning_memory_hooks", default=None)

@@ -21,8 +21,8 @@ from agents import (
 )
 from agents.lifecycle import RunHooksBase
 
-from ..._errors import InvalidInputError
-from .._recorder import Integration
+from ..._ingest.frameworks import Integration
+from ..._model.errors import InvalidInputError
 from ._hooks import Hooks, current_hooks
 from ._start import start_of
 

@@ -8,8 +8,8 @@ import pytest
 from reasoning_agent import Agent, VisibleReasoningAgent, tool
 from reasoning_agent.testing import Reply, ScriptedModel
 from reasoning_memory import ReasoningStep, ToolCall, connect_sync
+from reasoning_memory._model.marker import CLOSING, OPENING
 from reasoning_memory._recall.wording import pitfall_text
-from reasoning_memory._util.marker import CLOSING, OPENING
 from reasoning_memory.formats import import_files
 from tests.support.examples import command, made
 

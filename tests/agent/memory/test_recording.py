@@ -14,7 +14,7 @@ from reasoning_agent import Agent, ProviderError, Tool, events
 from reasoning_agent.testing import Reply, ScriptedModel
 from reasoning_backends.nams.testing import Fault
 from reasoning_memory import ReasoningMemoryError, StorageError, TraceOutcome, connect, connect_sync
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from reasoning_memory._store.sync import engine_of
 from tests.support.examples import command, program
 

@@ -13,7 +13,7 @@ from reasoning_agent import Agent, AgentRun, Tool
 from reasoning_agent._tools.execution import MAX_RESULT_FOR_MODEL
 from reasoning_agent.testing import Reply
 from reasoning_memory import InvalidInputError, StorageError, TraceOutcome, connect_sync
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from reasoning_memory._store.sync import engine_of
 from reasoning_memory.formats import import_files
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reasoning_memory import connect
-from reasoning_memory._util.values import MAX_VALUE_SIZE
+from reasoning_memory._model.values import MAX_VALUE_SIZE
 from reasoning_memory.formats._spans import Event, runs_from, traces_from
 from tests.formats.spans.support import calls_by_step, model, openinference, span, tool
 

@@ -7,7 +7,7 @@ import pytest
 from pydantic.alias_generators import to_snake
 
 from reasoning_memory import InvalidInputError, connect, formats
-from reasoning_memory._models import calls_of
+from reasoning_memory._model.records import calls_of
 from reasoning_memory.formats._spans.scores import grade_from
 from tests.formats.spans.support import calls_by_step
 from tests.support.examples import everything

@@ -5,8 +5,8 @@ from functools import partial
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._errors import InvalidInputError
-from ...._util.threads import in_thread
+from ...._model.errors import InvalidInputError
+from ...._runtime.threads import in_thread
 from ..alignment import align, changes, first_difference, placed_calls
 from ..conversation import other_metadata
 from ..rendering import Viewer

@@ -3,7 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._util import checks as check
+from ...._model import checks as check
 from ..notices import Notice
 from ..rendering import Viewer, see_other
 from ..selection import Selection

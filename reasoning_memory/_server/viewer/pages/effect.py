@@ -3,10 +3,10 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._models import Capability
+from ...._model.records import Capability
 from ...._recall.effect import measure_effect
-from ...._recall.filters import query_of
 from ...._recall.intervals import FEWEST_RUNS
+from ...._search.filters import query_of
 from ..rendering import Viewer
 from ..selection import Selection
 

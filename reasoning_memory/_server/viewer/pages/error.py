@@ -3,7 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._errors import NotSupportedError
+from ...._model.errors import NotSupportedError
 from ..problems import message_of, status_of
 from ..rendering import Viewer
 

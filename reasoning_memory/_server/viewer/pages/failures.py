@@ -5,10 +5,10 @@ from dataclasses import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._models import Capability, ReasoningTrace
-from ...._recall.filters import query_of
-from ...._util import checks as check
-from ....backend._failures import failed_calls
+from ...._index.failures import failed_calls
+from ...._model import checks as check
+from ...._model.records import Capability, ReasoningTrace
+from ...._search.filters import query_of
 from ..alignment import PlacedCall, placed_calls
 from ..listing import PAGE_SIZE
 from ..rendering import Viewer

@@ -7,9 +7,9 @@ from urllib.parse import parse_qsl
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._errors import InvalidInputError, NotFoundError
-from ...._models import LESSON_MODEL_KEY, Capability, ReasoningTrace
-from ...._util import checks as check
+from ...._model import checks as check
+from ...._model.errors import InvalidInputError, NotFoundError
+from ...._model.records import LESSON_MODEL_KEY, Capability, ReasoningTrace
 from .. import listing
 from ..notices import Notice
 from ..rendering import Viewer, see_other

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._errors import InvalidInputError
-from ...._models import UNTIMED_KEY, Capability, ReasoningTrace, Summary
+from ...._index.facets import canonical
+from ...._model.errors import InvalidInputError
+from ...._model.records import UNTIMED_KEY, Capability, ReasoningTrace, Summary
 from ...._recall.effect import ARM_KEY, WITHHELD
-from ...._recall.filters import Filters
+from ...._search.filters import Filters
 from ...._store.store import Store
-from ....backend._facets import canonical
 from .. import figures
 from ..charts import Chart, Column, bar_chart
 from ..conversation import other_metadata

@@ -3,7 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._models import Capability
+from ...._model.records import Capability
 from ..rendering import Viewer
 from ..selection import Selection
 

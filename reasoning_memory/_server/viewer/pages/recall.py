@@ -3,8 +3,8 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._errors import EmbedderError, InvalidInputError
-from ...._models import Capability, Recall
+from ...._model.errors import EmbedderError, InvalidInputError
+from ...._model.records import Capability, Recall
 from ..problems import message_of, status_of
 from ..rendering import Viewer
 from ..selection import whole_number

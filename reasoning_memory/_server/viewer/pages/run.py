@@ -14,9 +14,9 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from ...._models import FAILED_STATUSES, Capability, ReasoningTrace
-from ...._util import checks as check
-from ...._util.threads import in_thread
+from ...._model import checks as check
+from ...._model.records import FAILED_STATUSES, Capability, ReasoningTrace
+from ...._runtime.threads import in_thread
 from ....formats._transcript import DEFAULT_SESSION
 from ..alignment import placed_calls
 from ..conversation import is_delegated, lead_agent, steps_before_task

@@ -5,8 +5,8 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._errors import EmbedderError, InvalidInputError
-from ...._models import Capability, Hit
+from ...._model.errors import EmbedderError, InvalidInputError
+from ...._model.records import Capability, Hit
 from .. import listing
 from ..first_steps import first_steps
 from ..highlighting import pattern_for

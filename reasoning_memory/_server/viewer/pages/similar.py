@@ -5,8 +5,8 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._models import Hit, ReasoningTrace
-from ...._util.run_text import requests_of
+from ...._index.run_text import requests_of
+from ...._model.records import Hit, ReasoningTrace
 from ..listing import WEAK
 from ..rendering import Viewer
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._models import Capability, ToolStats
-from ...._util import checks as check
+from ...._model import checks as check
+from ...._model.records import Capability, ToolStats
 from ..rendering import Viewer
 
 _FIGURES: dict[str, Callable[[ToolStats], float]] = {

@@ -1,0 +1,140 @@
+"""The keywords that every integration takes, and the start of each of its runs."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+from ..._embedding.embedders import CheckedEmbedder, Embedder
+from ..._model import checks as check
+from ..._model.errors import InvalidInputError, UnavailableError, describe
+from ..._model.marker import without_marked
+from ..._model.records import ReasoningTrace
+from ..._model.turns import without_empty
+from ..._redaction.intake import Intake
+from ..._redaction.redactor import Redact
+from ..._runtime.threads import block
+from ..._runtime.urls import full_url
+from ..._store.sync import StoreOrUrl, store_behind
+from .. import outbox
+from ..loop import Judge, Loop
+from ..loop.lookups import Work
+from ..loop.metadata import SHARED_KEYS, users_metadata
+from ..store_handle import StoreHandle
+from ..trouble import Trouble, logger
+from .run import PAUSED_AT, Owner, Run, Setup, active_run
+from .steps import Steps
+
+T = TypeVar("T")
+#: What a framework tells its hooks about a run.
+ContextT = TypeVar("ContextT")
+
+_OWN_KEYS = SHARED_KEYS | {"agent", "parent_trace_id", PAUSED_AT}
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Names the extra if an import inside fails."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(f"This integration needs the extra reasoning-memory[{extra}] ({error}).") from error
+
+
+class Integration(Generic[ContextT]):
+    """The base of each framework's public class. One serves any number of agents and runs at once."""
+
+    def __init__(
+        self,
+        store: StoreOrUrl | None = None,
+        *,
+        embedder: Embedder | str | None = "local",
+        redact: Redact = None,
+        recall: int = 3,
+        holdout: float = 0.0,
+        judge: Judge[ReasoningTrace] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        user_identifier: str | Callable[[ContextT], object] | None = None,
+        on_trace: Callable[[ReasoningTrace], object] | None = None,
+    ) -> None:
+        """Checks the keywords. The store is opened by the first run.
+
+        Args:
+            store: An open store, or what `connect` takes. Give a URL if the process forks.
+            embedder: As for `connect`, for a store given by URL.
+            redact: As for `connect`. An open store applies its own setting too.
+            recall: How many similar runs to show the model. With 0 it is shown nothing, pitfalls included.
+            holdout: The share of runs, drawn at random, from which recall is withheld.
+            judge: A plain or async function that gets the trace of a run that answered, before it is stored, and gives
+                a bool or a `TraceOutcome`. Without one, every answer is a success.
+            metadata: Values to keep with each trace.
+            user_identifier: Whose runs these are, or a function that tells it from the framework's context. A run
+                reads only its own user's traces.
+            on_trace: A plain or async function that gets each trace as it was stored. Its errors are logged.
+
+        Raises:
+            InvalidInputError: A keyword cannot be used.
+        """
+        if on_trace is not None and not callable(on_trace):
+            raise InvalidInputError(f"on_trace must be a function, not {type(on_trace).__name__}.")
+        if inspect.iscoroutinefunction(user_identifier):
+            raise InvalidInputError("user_identifier must be text or a plain function, not an async one.")
+        if not callable(user_identifier):
+            check.optional_name(user_identifier, "user_identifier")
+        self._user = user_identifier
+        self._metadata = users_metadata(metadata, _OWN_KEYS)
+
+        redaction = Intake(redact)
+        if store is None or store_behind(store) is None:
+            store, redaction = full_url(store), Intake(None)  # The store that is opened redacts by itself.
+            if embedder is not None:
+                CheckedEmbedder(embedder)
+        handle, trouble = StoreHandle(store, embedder, redact), Trouble()
+
+        def for_store(text: str) -> str:
+            return str(without_marked(redaction.text(text, "A text")))
+
+        async def use_store(work: Work[T], /) -> T:
+            if trouble.is_holding_up_writes:
+                raise UnavailableError("Earlier runs are still waiting for it.")
+            return await handle.use(work)
+
+        loop = Loop(use_store, recall=recall, holdout=holdout, judge=judge, redact=for_store, outages=trouble)
+        self._setup = Setup(handle, loop, outbox.Outbox(handle, trouble, redaction, on_trace), for_store)
+
+    def close(self) -> None:
+        """Waits up to 5 seconds for runs that are not stored yet, and closes the store if it was given as a URL.
+
+        Runs are stored whether or not this is called.
+        """
+        self._setup.outbox.finish(outbox.SECONDS_TO_WAIT)
+        block(self._setup.handle.close())
+
+    def _begin_run(
+        self,
+        context: ContextT,
+        opening: Iterable[dict[str, Any]],
+        *,
+        agent: str | None,
+        session: object,
+        frameworks_user: object = None,
+    ) -> Run:
+        """`opening` is as for `Steps`. The framework's own idea of the user counts if the keyword names none."""
+        outer = active_run()
+        try:
+            user = self._user(context) if callable(self._user) else self._user
+            owner = _owner(session, frameworks_user if user is None else user, outer)
+        except Exception as error:
+            logger.warning("A run is neither stored nor shown anything, as its user is unknown. %s", describe(error))
+            owner = Owner(None, None, is_known=False)
+        metadata = self._metadata | without_empty(parent_trace_id=outer and str(outer.id))
+        return Run(self._setup, owner, Steps(opening, agent), metadata)
+
+
+def _owner(session: object, user: object, outer: Run | None) -> Owner:
+    """A sub-agent with no user of its own works for its caller's, whose data it handles."""
+    name = check.optional_name(str(user) if isinstance(user, int) else user, "user_identifier")
+    session_id = None if session in (None, "") else str(session)
+    if name is None and outer:
+        return Owner(session_id, outer.owner.user, outer.owner.is_known)
+    return Owner(session_id, name, is_known=True)

@@ -1,0 +1,154 @@
+"""The steps of a run under way, from its framework's messages and from what its hooks see of each call."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from ..._model.errors import InvalidInputError
+from ..._model.marker import without_marked
+from ..._model.records import FAILED_STATUSES, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
+from ..._model.turns import json_or_text, parse_arguments, readable
+from ...formats._messages import Message, read_messages
+from ...formats._results import end_call, result_value
+from ...formats._spans.payloads import within_limit
+from ...formats._transcript import Transcript
+from ..trouble import logger
+
+INTERRUPTED = "The run was interrupted."
+
+
+class Steps:
+    """Messages are given as plain values, in any dialect that `formats` reads.
+
+    Args:
+        opening: The task's message. In a run that is resumed, also all that has followed it.
+        agent: The name of the agent that is at work.
+
+    Attributes:
+        resumed_at: The `pause_mark` of the opening, if the run is being resumed.
+    """
+
+    def __init__(self, opening: Iterable[dict[str, Any]], agent: str | None) -> None:
+        self.agent = agent
+        self.model: str | None = None
+        self.transcript = Transcript()
+        self.transcript.note_time(now())
+        self._started: dict[int, float] = {}
+        for message in _read(opening):
+            if message.role == "user" and self.transcript.task is None and not message.results:
+                self.transcript.say("user", _kept([{"type": "text", "text": message.text}, *message.attachments]))
+            elif message.role == "assistant":
+                self._add_step(message)
+            self._take_results(message)
+        self.transcript.task = self.transcript.task or ""
+        self._replayed = len(self.transcript.steps)
+        self.resumed_at = self.pause_mark
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for step in self.transcript.steps for call in step.tool_calls]
+
+    @property
+    def latest_calls(self) -> list[ToolCall]:
+        return self.transcript.steps[-1].tool_calls if self.transcript.steps else []
+
+    @property
+    def pending_calls(self) -> list[ToolCall]:
+        return [call for call in self.latest_calls if call.status == ToolCallStatus.PENDING]
+
+    @property
+    def pause_mark(self) -> str | None:
+        """What a paused run is found by when it is resumed: the id of its last step's first call."""
+        return self.latest_calls[0].metadata.get("call_id") if self.latest_calls else None
+
+    def pending_call(self, call_id: str | None) -> ToolCall | None:
+        return next((call for call in self.pending_calls if call.metadata.get("call_id") == call_id), None)
+
+    def add_reply(self, items: Iterable[dict[str, Any]], seconds: float, usage: dict[str, Any] | None = None) -> None:
+        """One step, from all the messages of one reply."""
+        reply = Message("assistant", usage=usage or {})
+        for message in _read(items):
+            reply.extend(message)
+        self.transcript.note_time(now())
+        self._add_step(reply).metadata["duration_ms"] = round(1000 * seconds)
+        self._take_results(reply)
+
+    def add_results(self, items: Iterable[dict[str, Any]]) -> None:
+        """Ends those of the pending calls that these messages answer."""
+        for message in _read(items):
+            self._take_results(message)
+
+    def start_call(self, call_id: str | None, name: str, arguments: Any) -> ToolCall:
+        """The call that a tool is about to run for, with the arguments that it runs with."""
+        parsed = _kept(parse_arguments(arguments))
+        asked = [call for call in self.latest_calls if call.metadata.get("call_id") == call_id]
+        # Some providers give several calls one id.
+        call = min(asked, key=lambda call: (call.arguments != parsed, self.has_started(call)), default=None)
+        if call is None:  # Other code has made it up, or has replied in the model's place.
+            step = self.transcript.steps[-1] if self.transcript.steps else self._add_step(Message("assistant"))
+            call = self.transcript.call(name, parsed, call_id, step)
+        elif isinstance(parsed, dict):  # A person may have edited the call.
+            call.tool_name, call.arguments = name, parsed
+        call.status, call.result, call.error = ToolCallStatus.PENDING, None, None  # It may be a retry.
+        self._started[id(call)] = time.perf_counter()
+        return call
+
+    def has_started(self, call: ToolCall) -> bool:
+        return id(call) in self._started
+
+    def end_call(
+        self, call: ToolCall, result: Any, status: ToolCallStatus | None = None, error: str | None = None
+    ) -> None:
+        """`result` is what the model is told, and `error` the real text where that differs."""
+        result = _kept(result)
+        structured = json_or_text(result := result_value(result))
+        end_call(call, structured if isinstance(structured, dict | list) else result, status)
+        # Whole, since a secret that is cut short loses the shape by which it is redacted.
+        if call.status in FAILED_STATUSES or error:
+            call.error = _kept(error) or readable(call.result) or None
+        if self.has_started(call):
+            call.duration_ms = round(1000 * (time.perf_counter() - self._started[id(call)]))
+
+    def cancel_pending_calls(self) -> None:
+        for call in self.pending_calls:
+            self.end_call(call, None, ToolCallStatus.CANCELLED, INTERRUPTED)
+
+    def continue_from(self, paused: ReasoningTrace) -> None:
+        """Puts the steps that were stored at the pause in place of those that were read from the history."""
+        resumed_step, paused_step = self.transcript.steps[self._replayed - 1], paused.steps[-1]
+        resumed_calls = {call.metadata.get("call_id"): call for call in resumed_step.tool_calls}
+        for position, call in enumerate(paused_step.tool_calls):
+            if call.status == ToolCallStatus.PENDING:
+                paused_step.tool_calls[position] = resumed_calls.get(call.metadata.get("call_id"), call)
+        paused_step.action = paused_step.observation = None  # These sum up the calls, and are made again.
+        self.transcript.steps[: self._replayed] = paused.steps
+        self.transcript.note_time(paused.started_at)
+
+    def _add_step(self, reply: Message) -> ReasoningStep:
+        self.model = self.model or reply.model
+        step = self.transcript.assistant(_kept(reply.text), _kept(reply.thought), usage=reply.usage, agent=self.agent)
+        for call in reply.calls:
+            self.transcript.call(str(call.name or "unknown"), _kept(call.arguments), call.id)
+        return step
+
+    def _take_results(self, message: Message) -> None:
+        for result in message.results:
+            if call := self.pending_call(result.call_id):
+                self.end_call(call, result.content, result.status)
+
+
+def _kept(value: Any) -> Any:
+    """A copy that fits a store. Recalled text that the model repeats would outlast the runs that it came from."""
+    return without_marked(within_limit(value))
+
+
+def _read(items: Iterable[dict[str, Any]]) -> list[Message]:
+    """A message of a form that is not known must not stop the agent, or cost the rest of its run."""
+    readable_items = list(items)
+    try:
+        return read_messages(readable_items)
+    except InvalidInputError as error:
+        if len(readable_items) > 1:
+            return [message for item in readable_items for message in _read([item])]
+        logger.warning("A message was left out of a run's trace. %s", error)
+        return []

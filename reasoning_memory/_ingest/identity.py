@@ -1,0 +1,72 @@
+"""Finds the stored trace that a run continues, where the log gives the run no id of its own.
+
+Such a run's id is a hash of its content, which changes as the log grows. The grown run takes over the stored id.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from .._model.records import ReasoningTrace, ToolCallStatus
+from .._model.turns import messages_before, messages_under
+from .._store.engine import Engine
+from .._store.merging import stored_views
+from ..backend import TraceQuery
+from ..formats._run import Run
+from ..formats._transcript import DEFAULT_SESSION, set_ids
+
+# A log that is still growing is among the newest of its session.
+_NEWEST = 10
+#: Stands for a result that has not come yet.
+_PENDING = object()
+
+
+async def take_stored_ids(engine: Engine, runs: Sequence[Run]) -> None:
+    """Gives each run the id under which it is stored, or under which it stands earlier in `runs`."""
+    held = await engine.require().held_ids([run.trace.id for run in runs])
+    doubtful = [run for run in runs if run.branch_id or run.trace.id not in held]
+    ids = [id for run in doubtful for id in run.earlier_ids] + [run.trace.id for run in doubtful if run.branch_id]
+    known = await stored_views(engine, ids)
+    for run in doubtful:
+        if run.branch_id:
+            if run.trace.id in known and not _is_one_run(known[run.trace.id], run.trace):
+                set_ids(run.trace, run.branch_id)
+        elif run.trace.id not in known:
+            candidates = [known[id] for id in run.earlier_ids if id in known] + await _of_session(engine, run)
+            if earlier := next((trace for trace in candidates if _is_one_run(trace, run.trace)), None):
+                set_ids(run.trace, earlier.id)
+        _remember(known, run.trace)
+
+
+async def _of_session(engine: Engine, run: Run) -> list[ReasoningTrace]:
+    """The stored traces of the run's session that the same agent wrote under the same name."""
+    if not run.look_in_session or run.trace.session_id == DEFAULT_SESSION:
+        return []
+    query = TraceQuery(session_id=run.trace.session_id, limit=_NEWEST)
+    return [
+        trace
+        for trace in await engine.require().find_traces(query, with_steps=True)
+        if all(trace.metadata.get(key) == run.trace.metadata.get(key) for key in ("agent", "trajectory_id"))
+    ]
+
+
+def _remember(known: dict[UUID, ReasoningTrace], trace: ReasoningTrace) -> None:
+    if trace.id not in known or len(_events(trace)) >= len(_events(known[trace.id])):
+        known[trace.id] = trace
+
+
+def _is_one_run(one: ReasoningTrace, other: ReasoningTrace) -> bool:
+    """True if all that happened in the shorter is how the longer begins."""
+    pairs = zip(_events(one), _events(other), strict=False)
+    return all(first is _PENDING or second is _PENDING or first == second for first, second in pairs)
+
+
+def _events(trace: ReasoningTrace) -> list[Any]:
+    events: list[Any] = [trace.user_identifier, trace.task]
+    for step in trace.steps:
+        events += messages_before(step)
+        events += filter(None, [step.thought, step.metadata.get("content")])
+        for call in step.tool_calls:
+            events.append([call.tool_name, call.arguments, call.metadata.get("call_id")])
+            events.append(_PENDING if call.status == ToolCallStatus.PENDING else call.result)
+    return events + messages_under(trace.metadata, "closing_messages")

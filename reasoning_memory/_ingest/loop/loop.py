@@ -1,0 +1,162 @@
+"""What an agent does about memory at each point of a run.
+
+An agent makes one `Loop` from its keywords. Then, for each run:
+
+1. `memory = loop.begin(user)` makes the draw.
+2. `await memory.recall(said)` gives the text for one user message, which goes just before the task's own.
+3. `await memory.pitfall(tool_name, error, trace_id)` gives the note that follows a failed call's error.
+4. `await loop.outcome(run)` grades the run, if it gave an answer.
+5. The trace's metadata gets `memory.draw`, and `memory.recalled` under "recalled".
+
+The texts are for the model alone: keep them out of the trace, and out of the framework's history.
+"""
+
+import logging
+import random
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
+from typing import Any, Generic
+from uuid import UUID
+
+from ..._model import checks as check
+from ..._model.errors import InvalidInputError
+from ..._model.records import TraceOutcome
+from ..._recall.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD
+from ..._recall.wording import pitfall_text
+from .judging import Judge, RunT, judged
+from .lookups import Lookups, Outages, UseStore
+
+_logger = logging.getLogger("reasoning_memory")
+# The system's source has no state for `random.seed` to set, or for a forked child to inherit.
+_chance = random.SystemRandom()
+
+
+class Loop(Generic[RunT]):
+    """One agent's loop keywords. Its runs may go on at once, on any threads and event loops.
+
+    Args:
+        use_store: The way to the agent's store.
+        recall: How many similar runs to show. With 0 a run is shown nothing, pitfalls included.
+        holdout: The share of runs, drawn at random, from which recall is withheld.
+        judge: Grades a run that gave an answer.
+        redact: What the agent does to a text before it hands it to the store.
+        logger: Gets the warnings.
+        outages: Hears how each lookup went. By default it warns once for each kind of lookup that fails.
+
+    Raises:
+        InvalidInputError: A keyword cannot be used.
+    """
+
+    def __init__(
+        self,
+        use_store: UseStore,
+        *,
+        recall: int,
+        holdout: float = 0.0,
+        judge: Judge[RunT] | None = None,
+        redact: Callable[[str], str] = str,
+        logger: logging.Logger = _logger,
+        outages: Outages | None = None,
+    ) -> None:
+        self._examples = check.count(int(recall) if isinstance(recall, bool) else recall, "recall")
+        self._holdout = _share(holdout)
+        if self._holdout and not self._examples:
+            raise InvalidInputError("holdout withholds recall, which is off. Set recall to 1 or more.")
+        if judge and not callable(judge):
+            raise InvalidInputError(f"judge must be a function, not {type(judge).__name__}.")
+        self._use_store = use_store
+        self._judge = judge
+        self._redact = redact
+        self._logger = logger
+        self._outages = outages or Outages(logger)
+
+    @property
+    def has_judge(self) -> bool:
+        return self._judge is not None
+
+    def begin(self, user: str | None) -> "RunMemory":
+        """Draws whether a new run is shown anything. The store has no part in that, so the two groups are alike."""
+        draw: dict[str, Any] = {}
+        if self._examples:
+            draw[ARM_KEY] = WITHHELD if _chance.random() < self._holdout else SHOWN
+        if 0 < self._holdout < 1:
+            draw[HOLDOUT_KEY] = self._holdout
+        lookups = Lookups(self._use_store, self._outages)
+        return RunMemory(lookups, user, self._examples, draw, self._redact)
+
+    async def outcome(self, run: RunT) -> TraceOutcome | None:
+        """How a run that gave an answer ended: a success, unless the judge says otherwise. None if the judge failed."""
+        return await judged(run, self._judge, self._logger)
+
+
+class RunMemory:
+    """What one run is told. It reads only its user's traces, and with no user only those that have none.
+
+    Attributes:
+        draw: For the trace's metadata: whether recall is shown or withheld, and the holdout if chance decided that.
+        recalled: The ids of the runs that it has been shown so far, as examples or behind a pitfall.
+        lookups: For any other question of the run's, so that its waits are bounded together.
+    """
+
+    def __init__(
+        self, lookups: Lookups, user: str | None, examples: int, draw: dict[str, Any], redact: Callable[[str], str]
+    ) -> None:
+        self.draw = draw
+        self.recalled: list[str] = []
+        self.lookups = lookups
+        self._user = user or ""  # To the store, None would mean every user.
+        self._examples = examples
+        self._redact = redact
+        self._shown = draw.get(ARM_KEY) == SHOWN
+        self._kinds_told: set[tuple[str, str]] = set()
+
+    def continue_from(self, metadata: dict[str, Any]) -> None:
+        """Takes over the draw of a run that had paused, given its metadata, so that it stays in one group."""
+        self.draw = {key: metadata[key] for key in (ARM_KEY, HOLDOUT_KEY) if key in metadata}
+        self._shown = self._examples > 0 and self.draw.get(ARM_KEY) == SHOWN
+        self._note_shown(metadata.get("recalled", []))
+
+    async def recall(self, said: Sequence[str]) -> str:
+        """The text to show before the task, or "". `said` is all that the user has said so far, ending in the task."""
+        if not self._shown:
+            return ""
+        query = "\n".join(reversed(said))  # Only the start of a long text is matched, and the task must count.
+        found = await self.lookups.ask(
+            "recall",
+            lambda store: store.recall(
+                self._redact(query), examples=self._examples, user_identifier=self._user, wait=False
+            ),
+        )
+        if found is None:
+            return ""
+        self._note_shown(found.trace_ids)
+        return found.text
+
+    async def pitfall(self, tool_name: str, error: str, trace_id: UUID | None = None) -> str:
+        """The note to follow a failed call's error, or "" if its kind is new or this run has been told of it.
+
+        Ask before the error is stored, or the note will count it. If the run's earlier calls are stored already, give
+        its `trace_id`, since its own errors do not make a kind known.
+        """
+        if not self._shown:
+            return ""
+        found = await self.lookups.ask(
+            "pitfalls",
+            lambda store: store.get_pitfalls(tool_name, error=self._redact(error), user_identifier=self._user),
+        )
+        known = [pitfall for pitfall in found or [] if set(pitfall.trace_ids) - {trace_id}]
+        if not known or (kind := (tool_name, known[0].pattern)) in self._kinds_told:
+            return ""
+        self._kinds_told.add(kind)
+        # Of the runs that met the error, the note quotes only the first.
+        self._note_shown([id for id in known[0].trace_ids if id != trace_id][:1])
+        return pitfall_text(known[0])
+
+    def _note_shown(self, trace_ids: Iterable[UUID | str]) -> None:
+        self.recalled[:] = dict.fromkeys([*self.recalled, *map(str, trace_ids)])
+
+
+def _share(holdout: Any) -> float:
+    if isinstance(holdout, bool) or not isinstance(holdout, Real) or not 0 <= float(holdout) <= 1:
+        raise InvalidInputError(f"holdout must be a share from 0 to 1, such as 0.2, not {holdout!r}.")
+    return float(holdout)

@@ -1,0 +1,167 @@
+"""Builds the rows that backends store: checked, storable and redacted."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from typing import Any
+from uuid import UUID
+
+from .._model import checks as check
+from .._model.errors import InvalidInputError
+from .._model.marker import without_marked
+from .._model.records import EntityRef, ReasoningStep, ReasoningTrace, ToolCall, TraceOutcome
+from .._model.turns import action_text, observation_text, own_action, own_observation
+from .._model.values import clip, storable, to_json
+from .redactor import REDACTED, Redact, Redactor
+
+_PROMPT_KEYS = {"system_prompt", "user_message", "preceding_messages", "closing_messages"}
+
+
+def without_steps(trace: ReasoningTrace) -> ReasoningTrace:
+    """Marks a trace that is handed out without its steps."""
+    trace.steps, trace.steps_omitted = [], True
+    return trace
+
+
+def _without_recalled_text(metadata: dict[str, Any]) -> dict[str, Any]:
+    """It was put into the prompt and is not what anyone said. Kept, it would outlast the runs that it came from."""
+    for key in metadata.keys() & _PROMPT_KEYS:
+        metadata[key] = without_marked(metadata[key])
+    return metadata
+
+
+class Intake:
+    """Each method takes a model's fields as the user gave them, and gives a new model."""
+
+    def __init__(self, redact: Redact) -> None:
+        self._redactor = None if redact is None else Redactor(redact)
+        self.redacts = redact is not None
+
+    def for_one_batch(self) -> "Intake":
+        """A copy that is quicker on texts that repeat, as a prompt does in each model call of a run."""
+        twin = copy(self)
+        twin._redactor = self._redactor and self._redactor.remembering()
+        return twin
+
+    def value(self, value: Any, what: str) -> Any:
+        plain = storable(value, what)
+        return plain if self._redactor is None else self._redactor.value(plain)
+
+    def text(self, value: Any, what: str) -> str | None:
+        if value is None:
+            return None
+        plain = self.value(value, what)
+        return plain if isinstance(plain, str) else to_json(plain)
+
+    def mapping(self, value: Any, what: str) -> dict[str, Any]:
+        if value is None or (type(value) is dict and not value):
+            return {}
+        plain = self.value(value, what)
+        if not isinstance(plain, dict):
+            raise InvalidInputError(f"{what} must be a mapping, not {type(value).__name__}.")
+        return plain
+
+    def label(self, value: Any, what: str) -> str | None:
+        """An error kind or a message id: checked as a name is, and redacted unless it is a UUID."""
+        label = check.optional_name(value, what)
+        if label is None or self._redactor is None or check.known_id(label):
+            return label
+        return clip(self._redactor.value(label), check.MAX_NAME_LENGTH) or REDACTED
+
+    def name(self, value: Any, what: str) -> str:
+        """A session id, user or tool name. Never redacted: every client must find its rows by it, and no others."""
+        name = check.name(value, what)
+        if self._redactor is not None:
+            self._redactor.warn_if_secret(name, what)
+        return name
+
+    def entities(self, entities: Iterable[Any] | None) -> list[EntityRef]:
+        if not entities:
+            return []
+        if not isinstance(entities, Iterable):
+            raise InvalidInputError(f"Entities must be a list of EntityRef, not {type(entities).__name__}.")
+        checked = [check.validated(EntityRef, self.mapping(entity, "An entity")) for entity in entities]
+        for entity in checked:
+            for field, value in entity:
+                check.optional_name(value or None, f"An entity's {field}")
+        return checked
+
+    def call(self, fields: Mapping[str, Any]) -> ToolCall:
+        cleaned = {
+            "tool_name": self.name(fields["tool_name"], "tool_name"),
+            "arguments": self.mapping(fields["arguments"], "arguments"),
+            "result": self.value(fields["result"], "result"),
+            "error": self.text(fields["error"], "error"),
+            "message_id": self.label(fields["message_id"], "message_id"),
+            "touched_entities": self.entities(fields["touched_entities"]),
+            "metadata": self.mapping(fields["metadata"], "metadata"),
+        }
+        return check.validated(ToolCall, {**fields, **cleaned})
+
+    def step(self, fields: Mapping[str, Any]) -> ReasoningStep:
+        texts = {name: self.text(fields[name], name) for name in ("thought", "action", "observation")}
+        metadata = _without_recalled_text(self.mapping(fields["metadata"], "metadata"))
+        return check.validated(ReasoningStep, {**fields, **texts, "metadata": metadata})
+
+    def trace(self, fields: Mapping[str, Any]) -> ReasoningTrace:
+        user = fields["user_identifier"]
+        cleaned = {
+            "session_id": self.name(fields["session_id"], "session_id"),
+            "task": without_marked(self.text(check.text(fields["task"], "task"), "task")),
+            "outcome": self.text(fields.get("outcome"), "outcome"),
+            "lesson": self.text(fields.get("lesson"), "lesson"),
+            "error_kind": self.label(fields.get("error_kind"), "error_kind"),
+            "metrics": self.mapping(fields.get("metrics"), "metrics"),
+            "user_identifier": None if user is None else self.name(user, "user_identifier"),
+            "triggered_by_message_id": self.label(fields["triggered_by_message_id"], "The message id"),
+            "related_entities": self.entities(fields.get("related_entities")),
+            "metadata": _without_recalled_text(self.mapping(fields["metadata"], "metadata")),
+        }
+        return check.validated(ReasoningTrace, {**fields, **cleaned})
+
+    def ending(self, outcome: str | TraceOutcome | None, success: bool | None) -> dict[str, Any]:
+        """The trace fields that `complete_trace` was given, and no others."""
+        fields: dict[str, Any] = {}
+        if isinstance(outcome, TraceOutcome):
+            given = {
+                "error_kind": self.label(outcome.error_kind, "error_kind"),
+                "metrics": self.mapping(outcome.metrics, "metrics"),
+                "related_entities": self.entities(outcome.related_entities),
+                "success": outcome.success,
+            }
+            fields = {name: value for name, value in given.items() if name in outcome.model_fields_set}
+            outcome = outcome.summary
+        if outcome is not None:
+            fields["outcome"] = self.text(outcome, "outcome")
+        if success is not None:
+            fields["success"] = check.flag(success, "success")
+        return fields
+
+    def whole_trace(self, trace: ReasoningTrace) -> ReasoningTrace:
+        """Steps are numbered from 1 in their given order, and each child points at its parent."""
+        if not isinstance(trace, ReasoningTrace):
+            raise InvalidInputError(f"put_traces takes ReasoningTrace objects, not {type(trace).__name__}.")
+        if trace.steps_omitted and not trace.steps:
+            raise InvalidInputError(
+                f"Trace {trace.id} was read without its steps, and storing it would erase them. "
+                "Read it with get_trace_with_steps or iter_traces."
+            )
+        steps = trace.steps
+        if len({step.step_number for step in steps}) == len(steps):
+            steps = sorted(steps, key=lambda step: step.step_number)
+        numbered = [self._whole_step(step, trace.id, number) for number, step in enumerate(steps, 1)]
+        return self.trace({**vars(trace), "steps": numbered, "steps_omitted": False})
+
+    def _whole_step(self, step: ReasoningStep, trace_id: UUID, number: int) -> ReasoningStep:
+        calls = [self.call({**vars(call), "step_id": step.id}) for call in step.tool_calls]
+        stored = self.step({**vars(step), "trace_id": trace_id, "step_number": number, "tool_calls": calls})
+        # A text that sums the calls up is made again from the redacted ones: shortened, a secret loses its shape.
+        if self.redacts and step.action and not own_action(_with_storable_arguments(step)):
+            stored.action = action_text(self.text(step.metadata.get("content"), "content"), calls)
+        if self.redacts and step.observation and not own_observation(step):
+            stored.observation = observation_text(calls)
+        return stored
+
+
+def _with_storable_arguments(step: ReasoningStep) -> ReasoningStep:
+    calls = [call.model_copy(update={"arguments": storable(call.arguments)}) for call in step.tool_calls]
+    return step.model_copy(update={"tool_calls": calls})

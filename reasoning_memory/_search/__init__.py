@@ -1,0 +1,3 @@
+"""Finds and counts stored runs: lists, find, search by meaning, tool suggestions and summaries.
+It may import `_embedding`, `backend` and the layers below them.
+"""
