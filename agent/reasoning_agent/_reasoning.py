@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from reasoning_memory import ReasoningTrace, ToolCall, ToolCallStatus
 from reasoning_memory._model import checks
-from reasoning_memory._model.turns import result_text
+from reasoning_memory._model.turns import TurnData, result_text
 
 
 @dataclass
@@ -74,7 +74,7 @@ def reasoning_of(trace: ReasoningTrace) -> Reasoning:
         steps=steps,
         total_steps=len(steps),
         final_thinking=closing.thought if closing else None,
-        final_response=_answer(trace, closing.metadata.get("content")) if closing else "",
+        final_response=_answer(trace, TurnData(closing).content) if closing else "",
         start_timestamp=trace.started_at.timestamp(),
         end_timestamp=end.timestamp(),
         trace_id=trace.id,

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from .._index.facets import statuses_of
 from .._model.errors import EmbedderError
 from .._model.records import UNTIMED_KEY, ReasoningTrace, ToolStats
-from .._model.turns import messages_under, own_action, own_observation
+from .._model.turns import TurnData, closing_messages, own_action, own_observation
 from .._model.values import as_text, clip, one_line, to_json
 from .._runtime.progress import Progress
 from .._runtime.terminal import inert
@@ -97,8 +97,8 @@ def print_trace(trace: ReasoningTrace, full: bool) -> None:
     line("task", trace.task, "bold")
     for step in trace.steps:
         console.print(Text(f"\nStep {step.step_number}", "bold"))
-        content = step.metadata.get("content")
-        line("  user", step.metadata.get("user_message"), "cyan")
+        content = TurnData(step).content
+        line("  user", TurnData(step).user_message, "cyan")
         line("  thought", step.thought, "green")
         line("  said", content)
         line("  action", own_action(step))
@@ -109,7 +109,7 @@ def print_trace(trace: ReasoningTrace, full: bool) -> None:
             line("  error", None if call.error == call.result else call.error, "red")
         line("  saw", own_observation(step))
     console.print()
-    for message in messages_under(trace.metadata, "closing_messages"):
+    for message in closing_messages(trace):
         line(inert(clip(str(message["role"]), 9)), message.get("content"), "cyan")
     line("verdict", verdict + (f" ({trace.error_kind})" if trace.error_kind else ""), _COLOURS.get(verdict, ""))
     line("outcome", trace.outcome)

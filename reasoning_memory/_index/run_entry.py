@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 from uuid import UUID, uuid5
 
 from .._model.records import ReasoningTrace, calls_of
+from .._model.turns import TurnData
 from .facets import Facet, facets_of
 from .failures import Failure, failures_of
 from .run_text import Piece, pieces_of, readings_of
@@ -53,7 +54,7 @@ class RunEntry(NamedTuple):
 
 def counts_of(trace: ReasoningTrace) -> RunCounts:
     """Tokens are summed over the steps' `usage`. A run with none there may give its totals in `metrics`."""
-    usages = [step.metadata.get("usage") for step in trace.steps]
+    usages = [TurnData(step).usage for step in trace.steps]
     prompt, completion = (
         sum(tokens_in(usage, name) for usage in usages) or tokens_in(trace.metrics, name)
         for name in ("prompt_tokens", "completion_tokens")
@@ -79,7 +80,7 @@ def _passages(trace: ReasoningTrace, pieces: list[Piece]) -> list[Passage]:
         Piece(text) for text in (trace.outcome, trace.lesson) if text
     ]
     # The task and the steps have vectors already, and an outcome is often just the last step's reply.
-    embedded = [trace.task, *(step.metadata.get("content") for step in trace.steps[-1:])]
+    embedded = [trace.task, *(TurnData(step).content for step in trace.steps[-1:])]
     texts = {(piece.step_number, piece.text[:_PASSAGE_LENGTH]) for piece in wanted if piece.text not in embedded}
     passages = [Passage(uuid5(trace.id, f"{number} {text}"), number, text) for number, text in texts if text.strip()]
     private: set[int | None] = {step.step_number for step in trace.steps if not step.generate_embedding}

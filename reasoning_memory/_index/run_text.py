@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from .._model.marker import without_marked
 from .._model.records import ReasoningStep, ReasoningTrace
-from .._model.turns import json_or_text, messages_before, messages_under, own_action, own_observation
+from .._model.turns import TurnData, closing_messages, json_or_text, own_action, own_observation
 from .._model.values import from_json, to_json, valid_text
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -29,16 +29,16 @@ def pieces_of(trace: ReasoningTrace) -> list[Piece]:
     """In the order of the run. The system prompt and other metadata are left out, since many runs share them."""
     pieces = [Piece(plain_text(trace.task), is_request=True)]
     for step in trace.steps:
-        pieces += _of_messages(messages_before(step), step.step_number)
+        pieces += _of_messages(TurnData(step).messages_before, step.step_number)
         pieces += [Piece(plain_text(value), step.step_number) for value in _values_of(step) if value is not None]
-    pieces += _of_messages(messages_under(trace.metadata, "closing_messages"), None)
+    pieces += _of_messages(closing_messages(trace), None)
     pieces += [Piece(plain_text(text)) for text in (trace.outcome, trace.error_kind, trace.lesson) if text]
     return [piece for piece in pieces if piece.text]
 
 
 def requests_of(trace: ReasoningTrace) -> list[str]:
     """The task, and what the user said before each later step."""
-    turns = [piece for step in trace.steps for piece in _of_messages(messages_before(step), step.step_number)]
+    turns = [piece for step in trace.steps for piece in _of_messages(TurnData(step).messages_before, step.step_number)]
     return [plain_text(trace.task), *(piece.text for piece in turns if piece.is_request and piece.text)]
 
 
@@ -68,13 +68,13 @@ def readings_of(text: str) -> list[str]:
 
 
 def _values_of(step: ReasoningStep) -> Iterator[Any]:
-    yield from (step.thought, step.metadata.get("content"), own_action(step))
+    yield from (step.thought, TurnData(step).content, own_action(step))
     for call in step.tool_calls:
         yield f"{call.tool_name}({plain_text(call.arguments)})"
         yield call.result
         if call.error != call.result:
             yield call.error
-    yield from (step.metadata.get("observations"), own_observation(step))
+    yield from (TurnData(step).loose_results, own_observation(step))
 
 
 def _of_messages(messages: list[dict[str, Any]], step_number: int | None) -> list[Piece]:

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from .._model.records import ReasoningTrace, ToolCallStatus
-from .._model.turns import messages_before, messages_under
+from .._model.turns import TurnData, closing_messages
 from .._store.engine import Engine
 from .._store.merging import stored_views
 from ..backend import TraceQuery
@@ -64,9 +64,9 @@ def _is_one_run(one: ReasoningTrace, other: ReasoningTrace) -> bool:
 def _events(trace: ReasoningTrace) -> list[Any]:
     events: list[Any] = [trace.user_identifier, trace.task]
     for step in trace.steps:
-        events += messages_before(step)
-        events += filter(None, [step.thought, step.metadata.get("content")])
+        events += TurnData(step).messages_before
+        events += filter(None, [step.thought, TurnData(step).content])
         for call in step.tool_calls:
             events.append([call.tool_name, call.arguments, call.metadata.get("call_id")])
             events.append(_PENDING if call.status == ToolCallStatus.PENDING else call.result)
-    return events + messages_under(trace.metadata, "closing_messages")
+    return events + closing_messages(trace)

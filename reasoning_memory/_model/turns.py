@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .records import ReasoningStep, ToolCall
+from .records import ReasoningStep, ReasoningTrace, ToolCall
 from .values import as_text, clip, from_json, to_json
 
 _LENGTH = 1000
@@ -75,20 +75,81 @@ def json_or_text(value: Any) -> Any:
         return value
 
 
-def messages_before(step: ReasoningStep) -> list[dict[str, Any]]:
-    said = [{"role": "user", "content": text}] if (text := step.metadata.get("user_message")) else []
-    return messages_under(step.metadata, "preceding_messages") or said
+class TurnData:
+    """What a step's metadata says of its model turn. Metadata may hold anything, so each field checks its shape.
+
+    Attributes:
+        content: What the model said, as it was stored: mostly text, else a list of parts. None if it said nothing.
+        user_message: What the user said between the step before and this one.
+        agent: The name of the agent that took the step, or "".
+        called_by: What started the sub-agent that took the step, or "".
+        span_id: The span that reported the model call, if one did.
+    """
+
+    def __init__(self, step: ReasoningStep) -> None:
+        self._metadata = metadata = step.metadata
+        self.content: Any = metadata.get("content")
+        self.user_message = as_text(metadata.get("user_message") or "")
+        self.agent = as_text(metadata.get("agent") or "")
+        self.called_by = as_text(metadata.get("called_by") or "")
+        self.span_id = as_text(metadata.get("span_id") or "") or None
+
+    @property
+    def reply(self) -> str:
+        """`content` as text, or ""."""
+        return as_text(self.content or "")
+
+    @property
+    def messages_before(self) -> list[dict[str, Any]]:
+        """All that the user or the system said between the step before and this one."""
+        said = [{"role": "user", "content": text}] if (text := self._metadata.get("user_message")) else []
+        return _messages(self._metadata.get("preceding_messages")) or said
+
+    @property
+    def attachments(self) -> list[Any]:
+        """The parts of the reply that are not text."""
+        return as_list(self._metadata.get("attachments"))
+
+    @property
+    def loose_results(self) -> list[Any]:
+        """Tool results that belong to no call."""
+        return as_list(self._metadata.get("observations"))
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        """The token counts by name, such as "prompt_tokens"."""
+        return usage if isinstance(usage := self._metadata.get("usage"), dict) else {}
+
+    @property
+    def duration_ms(self) -> float | None:
+        """How long the model took. None for a step that is no model call, or was not timed."""
+        return took if isinstance(took := self._metadata.get("duration_ms"), int | float) else None
+
+    @property
+    def signed_reasoning(self) -> dict[str, Any] | None:
+        """The provider's signatures or encrypted reasoning."""
+        return signed if isinstance(signed := self._metadata.get("signed_reasoning"), dict) else None
 
 
-def messages_under(metadata: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    found = metadata.get(key)
-    return [item for item in found if isinstance(item, dict) and "role" in item] if isinstance(found, list) else []
+def closing_messages(trace: ReasoningTrace) -> list[dict[str, Any]]:
+    """What was said after the last step."""
+    return _messages(trace.metadata.get("closing_messages"))
+
+
+def as_list(value: Any) -> list[Any]:
+    """A list as it is, None as an empty list, and any other value as a list of one."""
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+def _messages(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict) and "role" in item] if isinstance(value, list) else []
 
 
 def own_action(step: ReasoningStep) -> str | None:
     """The action, unless it only sums up the reply and calls that a display shows anyway."""
-    content = step.metadata.get("content")
-    return None if step.action == action_text(content and as_text(content), step.tool_calls) else step.action
+    return None if step.action == action_text(TurnData(step).reply, step.tool_calls) else step.action
 
 
 def own_observation(step: ReasoningStep) -> str | None:

@@ -9,7 +9,7 @@ from .._model import checks as check
 from .._model.errors import InvalidInputError
 from .._model.marker import without_marked
 from .._model.records import EntityRef, ReasoningStep, ReasoningTrace, ToolCall, TraceOutcome
-from .._model.turns import action_text, observation_text, own_action, own_observation
+from .._model.turns import TurnData, action_text, observation_text, own_action, own_observation
 from .._model.values import clip, storable, to_json
 from .redactor import REDACTED, Redact, Redactor
 
@@ -156,7 +156,7 @@ class Intake:
         stored = self.step({**vars(step), "trace_id": trace_id, "step_number": number, "tool_calls": calls})
         # A text that sums the calls up is made again from the redacted ones: shortened, a secret loses its shape.
         if self.redacts and step.action and not own_action(_with_storable_arguments(step)):
-            stored.action = action_text(self.text(step.metadata.get("content"), "content"), calls)
+            stored.action = action_text(self.text(TurnData(step).content, "content"), calls)
         if self.redacts and step.observation and not own_observation(step):
             stored.observation = observation_text(calls)
         return stored

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from .._model.errors import InvalidInputError
 from .._model.records import UNTIMED_KEY, Capability, ReasoningTrace, ToolCallStatus, calls_of
-from .._model.turns import messages_under
+from .._model.turns import TurnData, closing_messages
 from .._redaction.redactor import REDACTED
 from .engine import Engine
 
@@ -150,7 +150,7 @@ def _grade(stored: ReasoningTrace, seen: ReasoningTrace) -> dict[str, Any]:
     if regraded:
         grade |= {"success": stored.success, "error_kind": stored.error_kind, "graded_at": stored.graded_at}
     # An outcome that is merely the latest reply moves on as the run grows.
-    replies = [step.metadata.get("content") for step in stored.steps]
+    replies = [TurnData(step).content for step in stored.steps]
     if stored.outcome not in (None, *replies) and (regraded or not source_changed_verdict):
         grade["outcome"] = stored.outcome
     return grade
@@ -164,15 +164,15 @@ def _rows(trace: ReasoningTrace) -> int:
 
 def _facts(trace: ReasoningTrace) -> int:
     """How many of the things that a partial view may lack it has."""
-    facts = [trace.task, trace.user_identifier, *messages_under(trace.metadata, "closing_messages")]
+    facts = [trace.task, trace.user_identifier, *closing_messages(trace)]
     for step in trace.steps:
-        facts += [step.thought, step.metadata.get("content"), step.metadata.get("usage")]
+        facts += [step.thought, TurnData(step).content, TurnData(step).usage]
     return sum(map(bool, facts))
 
 
 def _last_reply_size(trace: ReasoningTrace) -> int:
     """A reply is logged block by block, so the last may have been read before it was whole."""
-    return sum(len(step.thought or "") + len(str(step.metadata.get("content", ""))) for step in trace.steps[-1:])
+    return sum(len(step.thought or "") + len(TurnData(step).reply) for step in trace.steps[-1:])
 
 
 def _differs(stored: ReasoningTrace, seen: ReasoningTrace) -> bool:

@@ -8,7 +8,7 @@ from uuid import UUID, uuid5
 from .._model.errors import InvalidInputError
 from .._model.marker import is_wholly_marked
 from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
-from .._model.turns import action_text, observation_text, parse_arguments, readable, without_empty
+from .._model.turns import TurnData, action_text, observation_text, parse_arguments, readable, without_empty
 from .._model.values import clip, storable
 from ._fields import split_content
 from ._messages import Message, suggests_call
@@ -64,7 +64,7 @@ class Transcript:
             )
         if self._stray_results:
             found.append("A tool result belongs to no call in the log. It is kept, but its call is missing.")
-        if any(_CALL_IN_TEXT.search(step.metadata.get("content", "")) for step in self.steps if not step.tool_calls):
+        if any(_CALL_IN_TEXT.search(TurnData(step).reply) for step in self.steps if not step.tool_calls):
             found.append("A reply has tool calls written in its text. They are kept as text, and not as calls.")
         return found
 
@@ -151,12 +151,12 @@ class Transcript:
         if self.task is None:
             raise InvalidInputError("The conversation has no message with the role `user` to serve as its task.")
         for step in self.steps:
-            loose = [clip(readable(result), 1000) for result in step.metadata.get("observations", [])]
-            step.action = step.action or action_text(step.metadata.get("content"), step.tool_calls)
+            loose = [clip(readable(result), 1000) for result in TurnData(step).loose_results]
+            step.action = step.action or action_text(TurnData(step).content, step.tool_calls)
             step.observation = (
                 step.observation or "\n".join(filter(None, [observation_text(step.tool_calls), *loose])) or None
             )
-        replies = [step.metadata["content"] for step in self.steps if "content" in step.metadata]
+        replies = [reply for step in self.steps if (reply := TurnData(step).reply)]
         start = min(self._times, default=self.steps[0].created_at if self.steps else now())
         defaults: dict[str, Any] = {
             "session_id": DEFAULT_SESSION,

@@ -6,7 +6,7 @@ from typing import Any
 from .._model.checks import known_id
 from .._model.errors import InvalidInputError
 from .._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
-from .._model.turns import messages_before, messages_under, own_action, result_text, without_empty
+from .._model.turns import TurnData, closing_messages, own_action, result_text, without_empty
 from .._model.values import as_text
 from ._fields import content_id, malformed, objects_in, parse_time, split_content
 from ._results import end_call, result_value
@@ -108,11 +108,11 @@ def write(trace: ReasoningTrace) -> dict[str, Any]:
     opening = [{"role": "system", "content": prompt}] if (prompt := trace.metadata.get("system_prompt")) else []
     steps = [*map(_said, opening), {"source": "user", "message": trace.task, "timestamp": trace.started_at.isoformat()}]
     for step in trace.steps:
-        steps += [*map(_said, messages_before(step)), _agent_step(step)]
+        steps += [*map(_said, TurnData(step).messages_before), _agent_step(step)]
     # A trace recorded through the store's methods has its answer only as the outcome.
-    if trace.outcome and not any("content" in step.metadata for step in trace.steps):
+    if trace.outcome and not any(TurnData(step).content is not None for step in trace.steps):
         steps.append({"source": "agent", "message": trace.outcome, "extra": {_OURS: {"is_outcome": True}}})
-    steps += map(_said, messages_under(trace.metadata, "closing_messages"))
+    steps += map(_said, closing_messages(trace))
     return {
         "schema_version": "ATIF-v1.8",
         "session_id": trace.session_id,
@@ -136,14 +136,14 @@ def _agent_step(step: ReasoningStep) -> dict[str, Any]:
     ]
     ended = [call for call in step.tool_calls if call.status != ToolCallStatus.PENDING]
     results = [{"source_call_id": str(call.id), "content": result_text(call)} for call in ended]
-    loose = step.metadata.get("observations") or ([] if calls or not step.observation else [step.observation])
-    results += [{"content": as_text(result)} for result in (loose if isinstance(loose, list) else [loose])]
-    usage = found if isinstance(found := step.metadata.get("usage"), dict) else {}
+    loose = TurnData(step).loose_results or ([] if calls or not step.observation else [step.observation])
+    results += [{"content": as_text(result)} for result in loose]
+    usage = TurnData(step).usage
     statuses = [call.model_dump(mode="json", include=_CALL_FIELDS) for call in step.tool_calls]
     return {
         "source": "agent",
         "timestamp": step.created_at.isoformat(),
-        "message": split_content(step.metadata.get("content"))[0] or own_action(step) or "",
+        "message": split_content(TurnData(step).content)[0] or own_action(step) or "",
     } | without_empty(
         reasoning_content=step.thought,
         tool_calls=calls,

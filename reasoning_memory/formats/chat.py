@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._model.records import ReasoningStep, ReasoningTrace
-from .._model.turns import messages_before, messages_under, result_text, without_empty
+from .._model.turns import TurnData, closing_messages, result_text, without_empty
 from .._model.values import to_json
 from . import _conversation
 
@@ -29,13 +29,17 @@ def write(trace: ReasoningTrace) -> dict[str, Any]:
     system = [{"role": "system", "content": prompt}] if (prompt := trace.metadata.get("system_prompt")) else []
     messages = [*system, *(message for turn in turns for message in turn)]
     # A trace recorded through the store's methods has its answer only as the outcome.
-    if trace.outcome and trace.success is not False and not any("content" in step.metadata for step in trace.steps):
+    if (
+        trace.outcome
+        and trace.success is not False
+        and not any(TurnData(step).content is not None for step in trace.steps)
+    ):
         messages.append({"role": "assistant", "content": trace.outcome})
-    return {"messages": messages + messages_under(trace.metadata, "closing_messages")}
+    return {"messages": messages + closing_messages(trace)}
 
 
 def _turn(step: ReasoningStep) -> list[dict[str, Any]]:
-    reply: dict[str, Any] = {"role": "assistant", "content": step.metadata.get("content")}
+    reply: dict[str, Any] = {"role": "assistant", "content": TurnData(step).content}
     results = []
     for call in step.tool_calls:
         call_id = call.metadata.get("call_id") or f"call_{call.id.hex[:24]}"
@@ -45,4 +49,4 @@ def _turn(step: ReasoningStep) -> list[dict[str, Any]]:
     if not step.tool_calls:
         reply["content"] = reply["content"] or step.action or ""
         results = [{"role": "user", "content": f"Observation: {step.observation}"}] if step.observation else []
-    return [*messages_before(step), reply | without_empty(reasoning_content=step.thought), *results]
+    return [*TurnData(step).messages_before, reply | without_empty(reasoning_content=step.thought), *results]

@@ -11,8 +11,8 @@ from reasoning_memory import ReasoningMemoryError, ReasoningTrace
 from reasoning_memory._cli import common as cli
 from reasoning_memory._cli.filters import key_values
 from reasoning_memory._cli.output import print_json, print_table
-from reasoning_memory._model.turns import own_action, result_text
-from reasoning_memory._model.values import as_text, to_json
+from reasoning_memory._model.turns import TurnData, own_action, result_text
+from reasoning_memory._model.values import to_json
 from reasoning_memory._runtime.terminal import inert_json
 from reasoning_memory._runtime.threads import block
 from reasoning_memory._runtime.urls import full_url
@@ -141,9 +141,9 @@ def _run_of(trace: ReasoningTrace) -> AgentRun:
     steps = [
         AgentStep(
             step.step_number,
-            step.metadata.get("user_message"),
+            TurnData(step).user_message or None,
             step.thought or "",
-            as_text(step.metadata.get("content") or own_action(step) or ""),
+            TurnData(step).reply or own_action(step) or "",
             [Call(str(call.id), call.tool_name, to_json(call.arguments)).spec() for call in step.tool_calls],
             [{"role": "tool", "tool_call_id": str(call.id), "content": result_text(call)} for call in step.tool_calls],
             timestamp=step.created_at.isoformat(),

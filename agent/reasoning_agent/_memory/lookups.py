@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from reasoning_memory import Capability, ReasoningMemoryError, ReasoningTrace, Store
 from reasoning_memory._index.run_text import requests_of
+from reasoning_memory._model.turns import TurnData
 from reasoning_memory._model.values import clip, to_json
 from reasoning_memory._store.sync import engine_of
 from reasoning_memory.formats import chat
@@ -96,7 +97,7 @@ def _turns_of(trace: ReasoningTrace, issuer: str) -> list[Message]:
     turns = [message for message in chat.write(trace)["messages"] if message["role"] != "system"]
     replies = [message for message in turns if message["role"] == "assistant"]
     for reply, step in zip(replies, trace.steps, strict=False):  # One more reply may stand for the outcome.
-        reply.update(restored(reply, step.metadata.get("signed_reasoning"), issuer))
+        reply.update(restored(reply, TurnData(step).signed_reasoning, issuer))
     for message in turns:
         if message["role"] == "tool":
             message["content"] = clipped_for_model(str(message["content"]), _EARLIER_RESULT_LENGTH)

@@ -9,7 +9,7 @@ from typing import Any
 from ..._model.errors import InvalidInputError
 from ..._model.marker import marked, without_marked
 from ..._model.records import Hit, Pitfall, ReasoningStep, ReasoningTrace
-from ..._model.turns import own_action, own_observation, readable
+from ..._model.turns import TurnData, own_action, own_observation, readable
 from ..._model.values import as_text, one_line, to_json
 
 #: The most stored text in one result: about 2,000 tokens.
@@ -92,8 +92,8 @@ def _of_run(trace: ReasoningTrace) -> Iterator[Labelled]:
 
 
 def _of_step(step: ReasoningStep) -> Iterator[Labelled]:
-    yield from (("User said", step.metadata.get("user_message")), ("Thought", step.thought))
-    yield from (("Said", step.metadata.get("content")), ("Action", own_action(step)))
+    yield from (("User said", TurnData(step).user_message), ("Thought", step.thought))
+    yield from (("Said", TurnData(step).content), ("Action", own_action(step)))
     for call in step.tool_calls:
         yield f"Call ({call.status})", f"{call.tool_name} {to_json(call.arguments)}"
         yield from (("Result", readable(call.result)), ("Error", call.error))

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace
-from ..._model.turns import messages_before, messages_under
+from ..._model.turns import TurnData, as_list, closing_messages
 from ..._model.values import as_text
 from ...formats._fields import split_content
 
@@ -29,7 +29,7 @@ class Message(NamedTuple):
 
 def task_of(trace: ReasoningTrace) -> Message:
     """The user's first message."""
-    return Message("user", trace.task, _as_list(trace.metadata.get("attachments")))
+    return Message("user", trace.task, as_list(trace.metadata.get("attachments")))
 
 
 def steps_before_task(trace: ReasoningTrace) -> int:
@@ -40,19 +40,19 @@ def steps_before_task(trace: ReasoningTrace) -> int:
 
 def said_before(step: ReasoningStep) -> list[Message]:
     """What the user or the system said between the step before and this one."""
-    return [_message(message) for message in messages_before(step)]
+    return [_message(message) for message in TurnData(step).messages_before]
 
 
 def reply_of(step: ReasoningStep) -> Message | None:
     """What the model said in this step."""
-    text, attachments = split_content(step.metadata.get("content"))
-    attachments += _as_list(step.metadata.get("attachments"))
+    text, attachments = split_content(TurnData(step).content)
+    attachments += TurnData(step).attachments
     return Message("assistant", text, attachments) if text or attachments else None
 
 
 def said_after(trace: ReasoningTrace) -> list[Message]:
     """What was said after the last step."""
-    return [_message(message) for message in messages_under(trace.metadata, "closing_messages")]
+    return [_message(message) for message in closing_messages(trace)]
 
 
 def own_outcome(trace: ReasoningTrace) -> str | None:
@@ -61,24 +61,15 @@ def own_outcome(trace: ReasoningTrace) -> str | None:
     return None if last_reply and last_reply.text == trace.outcome else trace.outcome
 
 
-def loose_results(step: ReasoningStep) -> list[Any]:
-    """Results that belong to no call."""
-    return _as_list(step.metadata.get("observations"))
-
-
-def speaker_of(step: ReasoningStep) -> str:
-    """The name of the agent that took the step, or ""."""
-    return as_text(step.metadata.get("agent") or "")
-
-
 def lead_agent(trace: ReasoningTrace) -> str:
     """The name of the agent that was given the task, or ""."""
-    return speaker_of(trace.steps[0]) if trace.steps else ""
+    return TurnData(trace.steps[0]).agent if trace.steps else ""
 
 
 def is_delegated(step: ReasoningStep, lead: str) -> bool:
     """True for a step of a sub-agent. Not all spans say which call started one, but they name its agent."""
-    return bool(step.metadata.get("called_by") or (lead and speaker_of(step) not in ("", lead)))
+    turn = TurnData(step)
+    return bool(turn.called_by or (lead and turn.agent not in ("", lead)))
 
 
 def other_metadata(row: ReasoningTrace | ReasoningStep) -> dict[str, Any]:
@@ -89,9 +80,3 @@ def other_metadata(row: ReasoningTrace | ReasoningStep) -> dict[str, Any]:
 
 def _message(stored: dict[str, Any]) -> Message:
     return Message(as_text(stored["role"]), *split_content(stored.get("content")))
-
-
-def _as_list(value: Any) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    return [] if value is None else [value]

@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from ..._index.facets import statuses_of
 from ..._index.run_entry import counts_of, tokens_in
 from ..._model.records import FAILED_STATUSES, UNTIMED_KEY, Capability, ReasoningStep, ReasoningTrace, duration_ms_of
-from ..._model.turns import own_action, own_observation
+from ..._model.turns import TurnData, own_action, own_observation
 from ..._model.values import as_text, one_line
 from ..._runtime.terminal import inert
 from ..._runtime.threads import in_thread
@@ -72,6 +72,7 @@ class Viewer:
             own_action=own_action,
             own_observation=own_observation,
             conversation=conversation,
+            TurnData=TurnData,
         )
 
     def can(self, capability: Capability) -> bool:
@@ -120,4 +121,4 @@ def _short(value: Any, length: int) -> str:
 
 
 def _tokens_of(step: ReasoningStep) -> int:
-    return sum(tokens_in(step.metadata.get("usage"), name) for name in ("prompt_tokens", "completion_tokens"))
+    return sum(tokens_in(TurnData(step).usage, name) for name in ("prompt_tokens", "completion_tokens"))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..._model.records import ReasoningStep, ToolCall, ToolCallStatus
+from ..._model.turns import TurnData
 from ..._model.values import as_text, to_json
 from .._endings import Ending, ending_if_cut_off, ending_with, kind_named_in
 from .._messages import finish_reason_in
@@ -95,8 +96,8 @@ def _answer(top: Operation, last_step: ReasoningStep | None) -> Any:
         return stated
     if any(call.status == ToolCallStatus.PENDING for call in calls):
         return None
-    if last_step and not calls and last_step.metadata.get("content"):
-        return last_step.metadata["content"]
+    if last_step and not calls and TurnData(last_step).content:
+        return TurnData(last_step).content
     return next(filter(None, map(_whole_output, holders)), None)
 
 

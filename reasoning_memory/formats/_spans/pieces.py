@@ -6,6 +6,7 @@ from typing import Literal
 from uuid import UUID
 
 from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, calls_of
+from ..._model.turns import TurnData
 from ..._store.merging import SOURCE_SUCCESS
 from .._endings import Ending
 from .._transcript import Transcript
@@ -122,16 +123,16 @@ def _asked_for(stray: ToolCall, pending: list[ToolCall]) -> ToolCall | None:
 
 
 def _is_model_call(step: ReasoningStep) -> bool:
-    return "duration_ms" in step.metadata
+    return TurnData(step).duration_ms is not None
 
 
 def _ending_in_steps(trace: ReasoningTrace) -> Ending | None:
     """The answer or the cancellation, where it came in another piece than the run's own span."""
-    own_steps = [step for step in trace.steps if "called_by" not in step.metadata]
+    own_steps = [step for step in trace.steps if not TurnData(step).called_by]
     if not own_steps:
         return None
     if own_steps[-1].tool_calls:
         return settle_cancelled_calls(own_steps[-1])
     is_waiting = any(call.status == ToolCallStatus.PENDING for call in calls_of(trace))
-    answer = own_steps[-1].metadata.get("content")
+    answer = TurnData(own_steps[-1]).content
     return Ending(True, answer) if answer and not is_waiting else None
