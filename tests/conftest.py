@@ -154,9 +154,16 @@ def frozen_url(tmp_path_factory, monkeypatch):
     (package / "entry_points.txt").write_text(
         "[reasoning_memory.backends]\nfrozen = tests.support.frozen_backend:open_backend\n"
         "columns = tests.support.column_backend:open_backend\n"
+        "indexed = tests.support.indexed_backend:open_backend\n"
     )
     monkeypatch.syspath_prepend(site)
     return f"frozen://{site.name}"
+
+
+@pytest.fixture
+def indexed_url(frozen_url):
+    """The frozen backend of the second release. It has a run index, and each of its methods suspends."""
+    return frozen_url.replace("frozen://", "indexed://")
 
 
 @pytest.fixture(params=["sqlite", "bolt", "postgres", "ledger"])

@@ -76,3 +76,9 @@ class TestBackendWithFixedColumns(Contract):
     @pytest.fixture
     def url(self, frozen_url):
         return frozen_url.replace("frozen://", "columns://")
+
+
+class TestFrozenBackendWithIndex(Contract):
+    @pytest.fixture
+    def url(self, indexed_url):
+        return indexed_url
