@@ -2,7 +2,6 @@
 
 import asyncio
 from datetime import UTC, datetime
-from uuid import uuid4
 
 import pytest
 from hypothesis import given, settings
@@ -25,20 +24,7 @@ from reasoning_memory.backend import same_trace
 from tests.conftest import LONG, own_postgres
 from tests.faults.test_crashes import assert_whole
 from tests.support.examples import AngleEmbedder, everything, fill, made, output_of, rich_trace
-from tests.support.postgres_server import PASSWORD, sql
-
-
-@pytest.fixture
-def database(postgres):
-    """An empty database without pgvector, as its superuser."""
-    sql(postgres.url, f"CREATE DATABASE {(name := f'db_{uuid4().hex}')}")
-    return postgres.url.removesuffix("postgres") + name
-
-
-@pytest.fixture
-def as_new_role(postgres):
-    sql(postgres.url, f"CREATE ROLE {(name := f'role_{uuid4().hex}')} LOGIN PASSWORD '{PASSWORD}'")
-    return lambda url: url.replace("//postgres:", f"//{name}:")
+from tests.support.postgres_server import sql
 
 
 def remedy(refusal):
@@ -155,8 +141,6 @@ async def test_an_upgrade_is_whole_or_nothing_and_a_newer_format_is_refused(post
             await connect(postgres_url)
         assert contents(postgres_url) == before
         _schema.MIGRATIONS.pop()
-        with pytest.raises(StorageError, match="older format"):
-            await connect(postgres_url, read_only=True)
         assert await everything(postgres_url) == [rich_trace(0)] and "next" in tables(postgres_url)
     with pytest.raises(StorageFormatError, match=f"has format {len(released) + 1}"):
         await connect(postgres_url)

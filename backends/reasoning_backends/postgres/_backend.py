@@ -68,13 +68,14 @@ async def open_backend(
 class PostgresBackend(Backend):
     name = "postgresql"
     keeps_grades = True
-    applied_filters = frozenset({"status", "tool", "failed_tool", "metadata", "has_lesson", "tokens"})
 
     def __init__(self, server: Server, location: str, how_to_get_pgvector: str | None) -> None:
         self.location = location
         self.read_only = server.read_only
         self.capabilities = frozenset(Capability) - ({Capability.SEARCH} if how_to_get_pgvector else set())
-        self.run_index = PostgresRunIndex(server)
+        if server.has_current_format:  # An older index is not used: the core then reads the runs themselves.
+            self.run_index = PostgresRunIndex(server)
+            self.applied_filters = frozenset({"status", "tool", "failed_tool", "metadata", "has_lesson", "tokens"})
         self._server = server
         self._how_to_get_pgvector = how_to_get_pgvector
 

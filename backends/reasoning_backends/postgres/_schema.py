@@ -12,21 +12,22 @@ from ._server import Server
 from ._session import Session, quoted
 
 #: The script at each position makes the format of that number, counting from 1, out of the one before it.
-MIGRATIONS = [(files(__package__) / "migrations" / f"{number}.sql").read_text("utf-8") for number in (1,)]
+MIGRATIONS = [(files(__package__) / "migrations" / f"{number}.sql").read_text("utf-8") for number in (1, 2)]
 # One lock for the whole database, since the extension is shared by all of its stores.
 _LOCK = int.from_bytes(b"RMemDDL")
 _OLDEST_PGVECTOR = (0, 8)
 
 
 async def prepare(server: Server) -> str:
-    """Brings the store to the current format in one transaction, and gives its location."""
+    """Brings the store to the current format in one transaction, unless it is read-only, and gives its location."""
     version = await server.read_once(lambda db: _version(db, server))
-    if version < len(MIGRATIONS):
-        if server.read_only:
-            found = f"a store of the older format {version}" if version else "no store"
+    if server.read_only:
+        if not version:
             raise StorageError(
-                f"The schema {server.schema} on {server.label} holds {found}. A read-only client cannot change that."
+                f"The schema {server.schema} on {server.label} holds no store. A read-only client cannot change that."
             )
+        server.has_current_format = version == len(MIGRATIONS)
+    elif version < len(MIGRATIONS):
         await server.write(lambda db: _migrate(db, server))
     # A restored dump has the same id, but its tables have other numbers.
     ((database, id, table_number),) = await server.read_once(
@@ -73,17 +74,24 @@ async def _migrate(db: Session, server: Server) -> None:
     # A lock of the transaction and not of the session, which would stay behind in a pooler.
     await db.script(f"SELECT pg_advisory_xact_lock({_LOCK})")
     version = await _version(db, server)
+    if version == len(MIGRATIONS):  # Another client came first.
+        return
     schema, role = quoted(server.schema), quoted(server.role)
     # Asked first, since even CREATE SCHEMA IF NOT EXISTS needs a right on the database.
     has_schema = await db.rows("SELECT FROM pg_namespace WHERE nspname = %(schema)s", schema=server.schema)
     try:
         if not has_schema:
             await db.script("CREATE SCHEMA $store")
-        for number, script in enumerate(MIGRATIONS[version:], version + 1):
-            await db.script(f"{script}; UPDATE $store.store_format SET version = {number}")
+        for script in MIGRATIONS[version:]:
+            await db.script(script)
+        # Only now, since a publication refuses this update in format 1.
+        await db.script(f"UPDATE $store.store_format SET version = {len(MIGRATIONS)}")
     except errors.InsufficientPrivilege as error:
         if version:
-            remedy = "Connect once as the role that owns its tables."
+            remedy = (
+                f"It has the older format {version}. To upgrade it, connect once as the role that owns its tables. "
+                "Until then it opens with read_only=True."
+            )
         elif has_schema:
             remedy = f"Have an administrator run: GRANT USAGE, CREATE ON SCHEMA {schema} TO {role};"
         else:

@@ -36,6 +36,8 @@ class Server:
         self._timeout = check_timeout(timeout)
         options, self.schema = read_url(url, password)
         self.read_only = read_only
+        #: False for a store of an older format that is opened read-only, and so is not upgraded.
+        self.has_current_format = True
         #: What `Session` puts into statements.
         self.schemas = {"$store": quoted(self.schema)}
         self.role = ""
