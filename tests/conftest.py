@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,9 @@ from tests.support import neo4j_server, postgres_server
 from tests.support.neo4j_server import CURRENT, FOR_SHORT_LIFE, LTS, Neo4jServer
 
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Without stored bytecode, each process that a test starts would compile the project and its dependencies anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 HOSTED_NAMS_KEY = os.environ.get("MEMORY_API_KEY")
 
 # `make test-long` runs the fault tests at full length, with new random choices each time.
