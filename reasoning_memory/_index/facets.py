@@ -39,6 +39,22 @@ def statuses_of(trace: ReasoningTrace) -> list[str]:
     return [verdict, "running"] if trace.completed_at is None and trace.graded_at else [verdict]
 
 
+def group_key(trace: ReasoningTrace, by: str | None) -> Any:
+    """The key of the group in which `summarize(by)` counts the trace."""
+    match by:
+        case None:
+            return None
+        case "day":
+            return trace.started_at.date().isoformat()
+        case "session":
+            return trace.session_id
+        case "user":
+            return trace.user_identifier
+        case "error_kind":
+            return trace.error_kind
+    return trace.metadata.get(by.removeprefix("metadata."))
+
+
 def canonical(value: Any) -> str:
     """The same text for equal JSON values. 1 equals 1.0, but not True or "1"."""
     return json.dumps(_with_whole_numbers(value), sort_keys=True)

@@ -8,11 +8,13 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
+from .._embedding.queue import VectorQueue
 from .._model.records import ReasoningTrace
 from .._runtime.progress import Progress, log_if_long
 from ..backend import Backend, RunIndex, TraceQuery
 from ..backend._queries import OPTIONAL_FILTERS
 from .filters import passes
+from .scanning_index import ScanningIndex, ScanSource
 
 _RUNS_AT_ONCE = 200
 _LARGEST_PAGE = 1000
@@ -21,10 +23,15 @@ _LARGEST_PAGE = 1000
 class Catalogue:
     """Pages through traces, and keeps the backend's index up to date for those who ask it."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, vectors: VectorQueue) -> None:
         self.backend = backend
+        self._scan_source = ScanSource(backend, vectors, lambda query: self.every(query, with_steps=True), {})
         self._warned_of_scan = False
         self._indexing = asyncio.Lock()
+
+    async def index_for(self, *queries: TraceQuery) -> RunIndex:
+        """The index for one lookup with these queries: the backend's own, brought up to date, or else a scan."""
+        return await self.current_index() or ScanningIndex(self._scan_source, queries)
 
     async def current_index(self, progress: Progress | None = None) -> RunIndex | None:
         """The index, once it has every write that has returned. None if there is none, or it cannot be written."""

@@ -11,7 +11,6 @@ from .._index.words import count_words
 from ..backend import Closeness, RunIndex, TraceQuery, Vector, VectorQuery
 from .catalogue import Catalogue
 from .ranking import word_scores, word_weights
-from .scanned_runs import ScannedRuns
 from .similar import SimilaritySearch
 
 # Words and meaning each offer this many runs, and then all of those are scored by both.
@@ -53,7 +52,6 @@ class Matcher:
     def __init__(self, catalogue: Catalogue, similarity: SimilaritySearch) -> None:
         self._catalogue = catalogue
         self._similarity = similarity
-        self._passage_vectors: dict[UUID, Vector | None] = {}
 
     async def match(self, text: str, queries: Sequence[TraceQuery], needed: int, wait: bool) -> Matches:
         """Scores the likely runs among those that pass each of the queries; at least `needed`, if so many match.
@@ -64,7 +62,7 @@ class Matcher:
         if not word_by_token:
             return Matches({}, {}, {})
         tokens = list(word_by_token)
-        index = await self._catalogue.current_index() or await self._scan(tokens, queries)
+        index = await self._catalogue.index_for(*queries)
         # After the index, which may have added passages that wait for a vector.
         vector = await self._vector_of(text, wait)
 
@@ -99,10 +97,6 @@ class Matcher:
         query = self._similarity.clean(text, "The query")
         return await (vectors.for_search(query, Texts.PASSAGES) if wait else vectors.for_quick_search(query))
 
-    async def _scan(self, tokens: Sequence[str], queries: Sequence[TraceQuery]) -> ScannedRuns:
-        scanned = ScannedRuns(self._catalogue.backend, self._similarity.vectors, self._passage_vectors)
-        return await scanned.scan(tokens, queries)
-
 
 def words_by_token(text: str) -> dict[str, str]:
     """A query's words, by the token that an index holds for each."""
@@ -115,7 +109,7 @@ def _closest(rows: Sequence[Closeness]) -> dict[UUID, Closeness]:
 
 
 async def _by_words(
-    index: RunIndex | ScannedRuns, runs_with: Mapping[str, int], query: TraceQuery, wanted: int, needed: int
+    index: RunIndex, runs_with: Mapping[str, int], query: TraceQuery, wanted: int, needed: int
 ) -> set[UUID]:
     held = sorted((token for token, count in runs_with.items() if count), key=lambda token: (runs_with[token], token))
     rare: list[str] = []
@@ -131,9 +125,7 @@ async def _by_words(
     return found
 
 
-async def _by_meaning(
-    index: RunIndex | ScannedRuns, vector: Vector, query: TraceQuery, wanted: int, needed: int
-) -> set[UUID]:
+async def _by_meaning(index: RunIndex, vector: Vector, query: TraceQuery, wanted: int, needed: int) -> set[UUID]:
     nearest = VectorQuery(vector=vector, limit=wanted, threshold=(1 + _LOWEST_COSINE) / 2)
     while True:
         owners = await index.nearest_runs(nearest, query)

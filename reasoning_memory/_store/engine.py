@@ -43,7 +43,7 @@ class Engine:
         self.intake = intake
         self.vectors = VectorQueue(backend, embedder if Capability.SEARCH in backend.capabilities else None)
         self.similarity = SimilaritySearch(backend, self.vectors, intake.value)
-        self.catalogue = Catalogue(backend)
+        self.catalogue = Catalogue(backend, self.vectors)
         self.matcher = Matcher(self.catalogue, self.similarity)
         self.duplicates = Duplicates(self.catalogue)
         self.finder = Finder(self.catalogue, self.matcher)

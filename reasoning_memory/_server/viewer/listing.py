@@ -3,12 +3,12 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
+from ..._index.facets import group_key
 from ..._model.errors import InvalidInputError, NotFoundError
 from ..._model.records import Capability, Hit, ReasoningTrace
 from ..._search.filters import Filters, query_of
 from ..._search.listing import trace_by_prefix
 from ..._search.literals import literal_of
-from ..._search.summaries import group_key
 from ..._store.store import Store
 from ..._store.sync import engine_of
 from .selection import Group, Selection

@@ -1,0 +1,164 @@
+"""The index of a backend that has none, or whose own is out of date and cannot be written."""
+
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from .._embedding.queue import VectorQueue
+from .._embedding.sifting import Sifter
+from .._index.facets import canonical, group_key
+from .._index.failures import failures_of
+from .._index.run_entry import counts_of, may_be_embedded
+from .._model.records import ReasoningTrace, duration_ms_of
+from ..backend import (
+    Backend,
+    Closeness,
+    Failure,
+    GroupTotals,
+    RunEntry,
+    RunIndex,
+    RunWords,
+    TraceQuery,
+    Vector,
+    VectorQuery,
+)
+from .filters import passes
+
+_RUNS_AT_ONCE = 200
+
+
+@dataclass(frozen=True)
+class ScanSource:
+    """What all the scans of one store share."""
+
+    backend: Backend
+    vectors: VectorQueue
+    #: Yields the whole traces that pass a query, newest first.
+    traces: Callable[[TraceQuery], AsyncIterator[ReasoningTrace]]
+    #: The vectors of passages, by passage id. There is nowhere to store them, so the client keeps them.
+    passage_vectors: dict[UUID, Vector | None]
+
+
+class ScanningIndex(RunIndex):
+    """Answers the questions of one lookup by reading traces. `queries` are those that the lookup will search with.
+
+    The methods come in the order in which the core calls them: `count_runs` reads what the searches then use, and
+    `failure_totals` reads what `runs_with_failure` uses. A search offers every passing run, for the core to rank.
+    """
+
+    def __init__(self, source: ScanSource, queries: Sequence[TraceQuery]) -> None:
+        self._source = source
+        self._queries = queries
+        self._entries: dict[UUID, RunEntry] = {}
+        #: The trace and the step number of each row that may have a vector.
+        self._places: dict[UUID, tuple[UUID, int | None]] = {}
+        #: By tool and pattern: each run that has such a failure, newest first.
+        self._failures: dict[tuple[str, str], list[tuple[UUID, Failure]]] = {}
+
+    async def waiting_runs(self) -> list[UUID]:
+        return []
+
+    async def update(self, ids: Sequence[UUID]) -> None:
+        """Does nothing, since no entry outlasts the lookup."""
+
+    async def count_runs(self, tokens: Sequence[str]) -> tuple[int, dict[str, int]]:
+        runs, runs_with = 0, Counter[str]()
+        async for trace in self._source.backend.scan_traces(None):
+            entry = RunEntry.of(trace)
+            runs += 1
+            runs_with.update(token for token in tokens if any(entry.words.occurrences(token)))
+            if any(passes(trace, query) for query in self._queries):
+                self._entries[trace.id] = entry
+                self._places[trace.id] = trace.id, None
+                self._places |= {step.id: (trace.id, step.step_number) for step in trace.steps}
+        return runs, runs_with
+
+    async def best_by_words(self, tokens: Sequence[str], query: TraceQuery, limit: int) -> list[UUID]:
+        return list(self._entries)
+
+    async def words_of(self, ids: Sequence[UUID]) -> dict[UUID, RunWords]:
+        return {id: self._entries[id].words for id in ids}
+
+    async def nearest_runs(self, nearest: VectorQuery, query: TraceQuery) -> list[UUID]:
+        return list(self._entries)
+
+    async def closeness(self, vector: Vector, ids: Sequence[UUID]) -> list[Closeness]:
+        found = []
+        for start in range(0, len(ids), _RUNS_AT_ONCE):
+            batch = ids[start : start + _RUNS_AT_ONCE]
+            stored = await self._source.backend.get_vectors(batch, with_steps=True)
+            rows = [(*self._places[id], row) for id, row in stored.items() if id in self._places]
+            # The backend knows best which rows must be kept from the embedder.
+            private: dict[UUID, set[int | None]] = {id: set() for id in batch}
+            for trace_id, number, row in rows:
+                if row is None:
+                    private[trace_id].add(number)
+            rows += await self._passage_rows(private)
+            found += [Closeness(id, number, float(row @ vector)) for id, number, row in rows if row is not None]
+        return found
+
+    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupTotals]:
+        groups: dict[str, GroupTotals] = {}
+        async for trace in self._source.traces(query):
+            add_totals(groups, _totals_of(trace, by))
+        return list(groups.values())
+
+    async def failure_totals(
+        self, tool_names: Collection[str] | None, pattern: str | None, user_identifier: str | None
+    ) -> list[Failure]:
+        self._failures = defaultdict(list)
+        async for trace in self._source.traces(TraceQuery(user_identifier=user_identifier)):
+            for failure in failures_of(trace):
+                if tool_names is None or failure.tool_name in tool_names:
+                    self._failures[failure.tool_name, failure.pattern].append((trace.id, failure))
+        return [
+            Failure(
+                *kind,
+                echoes_words=any(failure.echoes_words for _, failure in runs),
+                errors=sum(failure.errors for _, failure in runs),
+                recovered=sum(failure.recovered for _, failure in runs),
+            )
+            for kind, runs in self._failures.items()
+        ]
+
+    async def runs_with_failure(
+        self, tool_name: str, pattern: str, user_identifier: str | None, limit: int
+    ) -> list[UUID]:
+        runs = sorted(self._failures[tool_name, pattern], key=lambda run: not run[1].recovered)
+        return [id for id, _ in runs[:limit]]
+
+    async def _passage_rows(self, private: dict[UUID, set[int | None]]) -> list[tuple[UUID, int | None, Vector | None]]:
+        """The trace, step number and vector of each passage of these runs. A read-only client embeds none."""
+        if self._source.backend.read_only:
+            return []
+        known = self._source.passage_vectors
+        passages = [
+            (id, passage) for id in private for passage in may_be_embedded(self._entries[id].passages, private[id])
+        ]
+        new = [passage for _, passage in passages if passage.id not in known]
+        sifter = Sifter(self._source.vectors.require_embedder())
+        await sifter.embed(list({passage.text for passage in new}))
+        known.update({passage.id: sifter.vectors.get(passage.text) for passage in new})
+        return [(id, passage.step_number, known[passage.id]) for id, passage in passages]
+
+
+def add_totals(groups: dict[str, GroupTotals], row: GroupTotals) -> None:
+    """Adds the row to the group that has an equal key. `groups` is keyed by the canonical text of the keys."""
+    key = canonical(row.key)
+    if earlier := groups.get(key):
+        row = GroupTotals._make([earlier.key, *map(sum, zip(earlier[1:], row[1:], strict=True))])
+    groups[key] = row
+
+
+def _totals_of(trace: ReasoningTrace, by: str | None) -> GroupTotals:
+    duration_ms = duration_ms_of(trace)
+    return GroupTotals(
+        group_key(trace, by),
+        1,
+        int(trace.success is True),
+        int(trace.success is False),
+        *counts_of(trace),
+        timed_runs=int(duration_ms is not None),
+        total_duration_ms=duration_ms or 0,
+    )
