@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from reasoning_backends.nams.testing import FakeNams
 from tests.support import neo4j_server, postgres_server
+from tests.support.clock import Clock
 from tests.support.neo4j_server import CURRENT, FOR_SHORT_LIFE, LTS, Neo4jServer
 
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -47,6 +48,11 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.delenv("REASONING_MEMORY_TOKEN", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
 
 
 @contextmanager

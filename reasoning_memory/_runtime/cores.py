@@ -10,12 +10,12 @@ _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
-def usable_cores() -> int:
+def usable_cores(cgroup: Path = _CGROUP) -> int:
     """Heeds `taskset` and a container's quota, which `os.cpu_count` does not."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # No quota is written as "max" or as -1.
-            allowed, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
+            allowed, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
             if allowed > 0:
                 cores = min(cores, math.ceil(allowed / period))
     return cores

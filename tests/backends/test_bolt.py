@@ -1,5 +1,6 @@
 import asyncio
 import socket
+from functools import partialmethod
 from uuid import uuid4
 
 import neo4j
@@ -128,7 +129,7 @@ async def test_a_schema_that_outlasts_the_time_limit_is_made_all_the_same(reques
     url = request.getfixturevalue(server)
     wipe(url, schema=True)
     cypher(url, "UNWIND range(1, 30000) AS n CREATE (:User {identifier: toString(n)})")
-    monkeypatch.setattr(_server, "_SECONDS_FOR_INDEX_AT_FIRST", 0.02)
+    monkeypatch.setattr(_server.Server, "change_index", partialmethod(_server.Server.change_index, seconds=0.02))
     async with connect(url, embedder=None):
         assert ["user_identifier"] in cypher(url, "SHOW CONSTRAINTS YIELD name")
         assert cypher(url, "SHOW INDEXES YIELD state RETURN DISTINCT state") == [["ONLINE"]]

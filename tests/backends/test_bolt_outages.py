@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from reasoning_backends.bolt import _server
 from reasoning_memory import InvalidInputError, UnavailableError, connect
 from tests.conftest import LONG
 from tests.support.neo4j_server import free_port
@@ -21,12 +20,13 @@ async def thoughts(store, trace):
     return [step.thought for step in (await store.get_trace_with_steps(trace.id)).steps]
 
 
-async def test_a_write_outlasts_a_server_that_is_away(proxy):
+async def test_a_write_outlasts_a_server_that_is_away(proxy, clock):
     async with connect(proxy.url, embedder=None) as store:
         trace = await store.start_trace("s", "task")
         proxy.go_away()
         writing = asyncio.create_task(store.add_step(trace.id, thought="once"))
-        await asyncio.sleep(8 if LONG else 5)
+        async with clock.hurried(1 if LONG else 5):
+            await asyncio.sleep(8)
         assert not writing.done()
         proxy.away = False
         await writing
@@ -52,33 +52,30 @@ async def test_the_time_limit_ends_the_wait_and_the_store_works_again(proxy):
         assert await thoughts(store, trace) == ["stored"]
 
 
-async def test_idle_connections_that_died_in_silence_are_replaced(proxy, monkeypatch):
-    monkeypatch.setattr(_server, "_IDLE_SECONDS_BEFORE_CHECK", 0)
-    if not LONG:
-        monkeypatch.setattr(_server, "_CONNECT_SECONDS", 1)
+async def test_idle_connections_that_died_in_silence_are_replaced(proxy, clock):
     async with connect(proxy.url, embedder=None, timeout=3) as store:
         trace, *_ = await asyncio.gather(*(store.start_trace("s", "task") for _ in range(8)))
         assert proxy.connections > 4
         proxy.kill_connections(seconds_to_fail=None)
-        await asyncio.wait_for(store.add_step(trace.id, thought="once"), 60)
+        clock.advance(60)
+        async with clock.hurried(1 if LONG else 3):
+            await asyncio.wait_for(store.add_step(trace.id, thought="once"), 60)
         assert await thoughts(store, trace) == ["once"]
 
 
-async def test_an_old_connection_is_renewed(proxy, monkeypatch):
-    assert _server._SECONDS_BEFORE_RENEWAL <= 50 * 60
-    monkeypatch.setattr(_server, "_SECONDS_BEFORE_RENEWAL", 0.1)
+async def test_an_old_connection_is_renewed(proxy, clock):
     async with connect(proxy.url, embedder=None) as store:
         before = proxy.connections
-        await asyncio.sleep(0.2)
+        clock.advance(50 * 60)
         await store.start_trace("s", "task")
         assert proxy.connections > before
 
 
-async def test_a_long_time_limit_does_not_delay_the_first_failure(proxy, monkeypatch):
-    monkeypatch.setattr(_server, "_CONNECT_SECONDS", 0.2)
+async def test_a_long_time_limit_does_not_delay_the_first_failure(proxy, clock):
     proxy.go_away()
-    with pytest.raises(UnavailableError):
-        await asyncio.wait_for(connect(proxy.url, timeout=600), 30)
+    async with clock.hurried(10):
+        with pytest.raises(UnavailableError):
+            await asyncio.wait_for(connect(proxy.url, timeout=600), 60)
 
 
 @pytest.mark.parametrize("timeout", [-1, "30", None, float("nan")])

@@ -4,7 +4,6 @@ from contextlib import asynccontextmanager
 import neo4j
 import pytest
 
-from reasoning_backends.bolt import _schema
 from reasoning_memory import StorageError, connect
 from tests.support.examples import everything
 from tests.support.neo4j_server import connection, cypher
@@ -37,12 +36,11 @@ async def test_an_index_left_in_place_of_a_constraint_is_replaced(request, serve
     assert cypher(url, USER_INDEXES) == [["user_identifier", "user_identifier"]]
 
 
-async def test_a_constraint_that_another_client_is_making_is_awaited_by_name(bolt_url, monkeypatch, caplog):
+async def test_a_constraint_that_another_client_is_making_is_awaited_by_name(bolt_url, clock, caplog):
     await everything(bolt_url)
     cypher(bolt_url, "DROP CONSTRAINT user_identifier")
-    monkeypatch.setattr(_schema, "_SECONDS_BEFORE_EXPLAINING", 1)
     theirs = "CREATE CONSTRAINT user_identifier FOR (n:User) REQUIRE n.identifier IS UNIQUE"
-    async with open_transaction(bolt_url, theirs), asyncio.timeout(30):
+    async with open_transaction(bolt_url, theirs), clock.hurried(2), asyncio.timeout(60):
         reading = asyncio.create_task(everything(bolt_url))
         while "the constraint user_identifier" not in caplog.text:
             await asyncio.sleep(0.05)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from reasoning_backends.postgres import _server
 from reasoning_memory import AuthenticationError, InvalidInputError, StorageError, UnavailableError, connect
 from reasoning_memory.backend import calls_of
 from tests.support.examples import command, made
@@ -144,7 +143,7 @@ async def test_a_write_waits_for_a_server_that_is_away_until_its_time_is_up(prox
         assert [step.thought for step in (await store.get_trace_with_steps(trace.id)).steps] == ["waited", "later"]
 
 
-async def test_a_long_time_limit_does_not_delay_the_first_failure(monkeypatch):
-    monkeypatch.setattr(_server, "CONNECT_SECONDS", 0.2)
-    with pytest.raises(UnavailableError):
-        await asyncio.wait_for(connect(f"postgresql://127.0.0.1:{free_port()}/db", timeout=600), 30)
+async def test_a_long_time_limit_does_not_delay_the_first_failure(clock):
+    async with clock.hurried(10):
+        with pytest.raises(UnavailableError):
+            await asyncio.wait_for(connect(f"postgresql://127.0.0.1:{free_port()}/db", timeout=600), 60)

@@ -3,13 +3,13 @@
 import asyncio
 import subprocess
 from contextlib import AsyncExitStack
+from functools import partial
 
 import numpy as np
 import pytest
 
-from reasoning_backends.postgres import _leases, _search
+from reasoning_backends.postgres import _search
 from reasoning_memory import EmbedderMismatchError, connect
-from reasoning_memory._embedding import batches
 from tests.conftest import LONG
 from tests.support.examples import AngleEmbedder, fill, made, python
 from tests.support.postgres_server import sql
@@ -40,7 +40,7 @@ def indexed_searches(monkeypatch):
         answered.append(bool(rows := await through_index(*arguments)))
         return rows
 
-    monkeypatch.setattr(_search, "_SCORE_ALL_UP_TO", 20)
+    monkeypatch.setattr(_search, "_nearest", partial(_search._nearest, score_all_up_to=20))
     monkeypatch.setattr(_search, "_through_index", noting)
     return answered
 
@@ -107,8 +107,7 @@ async def test_eight_searchers_embed_each_row_about_once_and_see_all(pgbouncer_u
     assert sum(len(embedder.texts) for embedder in embedders) < 2 * 600
 
 
-async def test_a_slow_embedder_keeps_its_lease_and_another_kind_is_still_refused(postgres_url, monkeypatch):
-    monkeypatch.setattr(_leases, "_SECONDS_TO_EXPIRE", 1)
+async def test_a_slow_embedder_keeps_its_lease_and_another_kind_is_still_refused(postgres_url):
     await fill(postgres_url, [made("s", "@1", steps=[])])
     began, release = stalled(slow := AngleEmbedder())
     other = AngleEmbedder("other")
@@ -116,7 +115,7 @@ async def test_a_slow_embedder_keeps_its_lease_and_another_kind_is_still_refused
         flushing = asyncio.create_task(first.flush())
         await began.wait()
         searching = asyncio.create_task(second.get_similar_traces("@0"))
-        await asyncio.wait([searching], timeout=1.5)
+        await asyncio.wait([searching], timeout=3.5)  # A lease that is not renewed lasts three seconds.
         release.set()
         await flushing
         with pytest.raises(EmbedderMismatchError):
@@ -124,33 +123,35 @@ async def test_a_slow_embedder_keeps_its_lease_and_another_kind_is_still_refused
     assert other.texts == []
 
 
-async def test_a_search_does_not_wait_for_ever_on_an_embedder_that_hangs(postgres_url, monkeypatch):
-    monkeypatch.setattr(batches, "_SECONDS_TO_WAIT_FOR_ANOTHER", 0.2)
+async def test_a_search_does_not_wait_for_ever_on_an_embedder_that_hangs(postgres_url, clock):
     await fill(postgres_url, [made("s", "@1", steps=[])])
     began, release = stalled(hung := AngleEmbedder())
-    async with connect(postgres_url, embedder=hung) as first, connect(postgres_url, embedder=AngleEmbedder()) as second:
+    async with (
+        connect(postgres_url, embedder=hung, embedder_timeout=600) as first,
+        connect(postgres_url, embedder=AngleEmbedder()) as second,
+    ):
         flushing = asyncio.create_task(first.flush())
         await began.wait()
-        assert len(await second.get_similar_traces("@0")) == 1 and not flushing.done()
+        async with clock.hurried(20):
+            assert len(await second.get_similar_traces("@0")) == 1 and not flushing.done()
         release.set()
         await flushing
 
 
-async def test_a_lease_ends_with_its_killed_holder(postgres_url, monkeypatch):
-    code = """import asyncio, reasoning_memory as rm, reasoning_backends.postgres._leases as leases
-leases._SECONDS_TO_EXPIRE = 0.3
+async def test_a_lease_ends_with_its_killed_holder(postgres_url):
+    code = """import asyncio, reasoning_memory as rm
 class Stuck:
     name, dimensions = "angles", 8
     async def embed(self, texts):
         print("embedding", flush=True)
         await asyncio.sleep(600)
 rm.connect_sync(sys.argv[1], embedder=Stuck()).flush()"""
-    monkeypatch.setattr(batches, "_SECONDS_TO_WAIT_FOR_ANOTHER", 600)
     await fill(postgres_url, [made("s", "@1", steps=[])])
     with subprocess.Popen(python(code, postgres_url), stdout=subprocess.PIPE, text=True) as holder:
         assert holder.stdout.readline() == "embedding\n"
         holder.kill()
-    assert sql(postgres_url, "SELECT count(*) FROM leases") == [(1,)]
+    # As it will be five seconds from now, by the server's clock.
+    assert sql(postgres_url, "UPDATE leases SET expires_at = expires_at - interval '5 s' RETURNING 1") == [(1,)]
     async with connect(postgres_url, embedder=AngleEmbedder()) as store:
         assert len(await asyncio.wait_for(store.get_similar_traces("@0"), 60)) == 1
     assert sql(postgres_url, "SELECT count(*) FROM leases") == [(0,)]

@@ -5,13 +5,14 @@ import sqlite3
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.data import Ready, numbered_traces, recall, row_of
-from reasoning_backends.sqlite import _backend, _index
+from reasoning_backends.sqlite import _backend, _index, _search
 from reasoning_memory import StorageError, StorageFormatError, UnavailableError, connect, connect_sync
 from reasoning_memory._runtime.threads import block
 from reasoning_memory._store.sync import engine_of
@@ -103,7 +104,8 @@ async def test_deleted_text_leaves_the_file(by_command):
 
 
 async def test_search_among_50_000_vectors_is_full_and_right(monkeypatch):
-    monkeypatch.setattr(_index, "_CACHE_BYTES", 2**23)  # Small enough to fill and start over.
+    # A cache that is small enough to fill and start over.
+    monkeypatch.setattr(_search, "VectorIndex", partial(_index.VectorIndex, cache_bytes=2**23))
     noise = np.random.default_rng(0)
     # All in one corner of the space, as some embedders' vectors are: the hardest case for short codes.
     points = (

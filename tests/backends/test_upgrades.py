@@ -1,10 +1,12 @@
 """Stores of version 1, which the first release wrote, as this one meets them."""
 
+import itertools
 import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -89,7 +91,8 @@ rm.connect_sync("sqlite-1.db")"""
 
 
 async def test_long_indexing_says_how_far_it_is(monkeypatch, caplog):
-    monkeypatch.setattr("reasoning_memory._runtime.progress._SECONDS_BETWEEN_NOTICES", 0)
+    a_minute_later_each_time = SimpleNamespace(monotonic=itertools.count(step=60).__next__)
+    monkeypatch.setattr("reasoning_memory._runtime.progress.time", a_minute_later_each_time)
     async with connect("runs.db", embedder=None) as store:
         await store.put_traces([made("s", "task") for _ in range(450)])
         assert (await store.summarize())[0].runs == 450

@@ -125,9 +125,8 @@ def test_a_containers_quota_limits_the_cores(files, expected, tmp_path, monkeypa
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(cores, "_CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(16)))
-    assert cores.usable_cores() == expected
+    assert cores.usable_cores(cgroup=tmp_path) == expected
 
 
 @pytest.mark.parametrize(

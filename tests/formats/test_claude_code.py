@@ -151,13 +151,11 @@ async def test_a_projects_folder_is_read_without_its_side_files():
     assert "agent-a.jsonl:1: A run has no task" in no_task and "titles.jsonl: The session has no prompt" in no_prompt
 
 
-async def test_memory_does_not_grow_with_the_folder(monkeypatch):
-    monkeypatch.setattr("reasoning_memory._ingest.importing._MAX_BATCH_SIZE", 1_000_000)
-
+async def test_memory_does_not_grow_with_the_folder():
     async def peak(count):
         Path(folder := str(count)).mkdir()
         for number in range(count):
-            lines = session(user("Read."), reply("m", uses("a")), result("a", "x" * 200_000), first=10 * number + 1)
+            lines = session(user("Read."), reply("m", uses("a")), result("a", "x" * 1_000_000), first=10 * number + 1)
             Path(folder, f"{number}.jsonl").write_text(as_lines(lines))
         async with connect(f"{count}.db", embedder=None) as store:
             tracemalloc.start()
@@ -167,7 +165,7 @@ async def test_memory_does_not_grow_with_the_folder(monkeypatch):
             finally:
                 tracemalloc.stop()
 
-    assert await peak(10) * 2 > await peak(100)
+    assert await peak(10) * 2 > await peak(40)
 
 
 @settings(max_examples=settings().max_examples // 2)

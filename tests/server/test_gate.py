@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -84,9 +85,11 @@ async def test_a_session_behind_tls(monkeypatch):
         assert (await server.http.post(f"/runs/{run.id}/delete", headers=foreign)).status_code == 403
         assert (await server.http.post(f"/runs/{run.id}/delete", headers=session)).status_code == 303
 
-        monkeypatch.setattr(gate, "_SESSION_SECONDS", -1)
-        expired = {"Cookie": (await sign_in("/")).headers["Set-Cookie"].partition(";")[0]}
-        assert (await server.http.get("/", headers=expired)).status_code == 401
+        now = time.time()
+        for days, status in ((29, 200), (31, 401)):
+            with monkeypatch.context() as later:
+                later.setattr(time, "time", lambda days=days: now + days * 24 * 3600)
+                assert (await server.http.get("/", headers=session)).status_code == status
     for token, status in ((TOKEN, 200), (TOKEN[::-1], 401)):
         async with served(token=token) as server:
             assert (await server.http.get("/", headers=session)).status_code == status

@@ -135,14 +135,13 @@ class Server:
 
         return await self._detached(attempt)
 
-    async def change_index(self, cypher: str) -> None:
+    async def change_index(self, cypher: str, seconds: float = _SECONDS_FOR_INDEX_AT_FIRST) -> None:
         """Creates or drops an index, under a time limit that doubles until it is enough.
 
         The change waits for open transactions, and new ones queue behind it. On 5.26 an open one can in turn wait for
         a query plan that a queued one is making. The server does not see that deadlock, and it exempts schema changes
         from transaction timeouts. Cancelling drops the connection, which does end the change.
         """
-        seconds = _SECONDS_FOR_INDEX_AT_FIRST
 
         async def done_in_time(run: Run) -> bool:
             try:

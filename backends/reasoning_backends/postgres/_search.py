@@ -99,11 +99,13 @@ def _filter_of(query: VectorQuery) -> TraceQuery:
     return TraceQuery(success=query.success, user_identifier=query.user_identifier)
 
 
-async def _nearest(db: Session, kind: str, query: VectorQuery, filters: TraceQuery) -> list[Neighbour]:
+async def _nearest(
+    db: Session, kind: str, query: VectorQuery, filters: TraceQuery, score_all_up_to: int = _SCORE_ALL_UP_TO
+) -> list[Neighbour]:
     """Best first."""
     where, parameters = selection(filters)
     ((dimensions, passing, *_),) = await db.rows(
-        f"""SELECT dimensions, (SELECT count(*) FROM (SELECT {_passing(kind, where)} LIMIT {_SCORE_ALL_UP_TO + 1}) few),
+        f"""SELECT dimensions, (SELECT count(*) FROM (SELECT {_passing(kind, where)} LIMIT {score_all_up_to + 1}) few),
             set_config('hnsw.ef_search', '{_SEARCH_WIDTH}', true),
             set_config('hnsw.iterative_scan', 'relaxed_order', true)
         FROM $store.store_format""",
@@ -115,7 +117,7 @@ async def _nearest(db: Session, kind: str, query: VectorQuery, filters: TraceQue
         return []
     parameters |= {"vector": Reals(query.vector), "limit": query.limit}
     rows = []
-    if passing > _SCORE_ALL_UP_TO and dimensions <= MOST_INDEXED_DIMENSIONS:
+    if passing > score_all_up_to and dimensions <= MOST_INDEXED_DIMENSIONS:
         rows = await _through_index(db, kind, dimensions, where, parameters)
     rows = rows or await _scoring_all(db, kind, where, parameters)
     return [hit for hit in map(Neighbour._make, rows) if hit.similarity >= query.threshold]

@@ -74,7 +74,7 @@ class VectorIndex:
     Nothing tells it of a deleted or replaced vector: it finds out when a search reaches for one.
     """
 
-    def __init__(self, kind: str, dimensions: int) -> None:
+    def __init__(self, kind: str, dimensions: int, cache_bytes: int = _CACHE_BYTES) -> None:
         self.kind = kind
         self.time_column = _TIME_COLUMNS[kind]
         self._size = 0
@@ -87,7 +87,7 @@ class VectorIndex:
         # For breaking ties, and read only for rows that tie. An id of 0 stands for "not read".
         self._times = np.zeros(0, np.int64)
         self._id_starts = np.zeros(0, np.int64)
-        self._cache = np.zeros((max(_CACHE_BYTES // (4 * dimensions), _CHUNK + 1), dimensions), np.float32)
+        self._cache = np.zeros((max(cache_bytes // (4 * dimensions), _CHUNK + 1), dimensions), np.float32)
         self._next_slot = 1
         self._subsets: dict[object, Subset] = {}
 
