@@ -69,7 +69,7 @@ async def test_recall_with_filters_and_thousands_of_equal_texts(postgres_url, in
                 tenth = sorted(cosines.values())[-10]
                 hits += sum(cosines[trace.id] >= tenth - 1e-5 for trace in found)
             assert hits >= 0.99 * 200, (success_only, user)
-        assert all(indexed_searches[:40])
+        assert indexed_searches[:40] == [True] * 40
         newest = await store.get_similar_traces("0", limit=3, success_only=False)
         assert [trace.id for trace in newest] == [trace.id for trace in equal[:-4:-1]]
     assert sql(postgres_url, "SELECT count(*) FROM trace_vectors") == [(count,)]

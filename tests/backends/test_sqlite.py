@@ -181,7 +181,9 @@ def test_not_even_the_hash_of_a_deleted_word_stays_in_the_file_or_a_backup():
     with connect_sync("runs.db", embedder=None) as store:
         store.put_traces([trace, made("s", "spared")])
         assert len(store.find("482071")) == 1
+        command("backup", "before.db", "--store", "runs.db")
         store.delete_trace(trace.id)
         command("backup", "backup.db", "--store", "runs.db")
     # The table leaves out the start that a token shares with the one before it.
-    assert not any(token[2:].encode() in Path(name).read_bytes() for name in ("runs.db", "backup.db"))
+    holders = [name for name in ("before.db", "runs.db", "backup.db") if token[2:].encode() in Path(name).read_bytes()]
+    assert holders == ["before.db"]

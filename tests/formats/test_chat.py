@@ -177,4 +177,4 @@ def test_recalled_text_is_no_task_turn_or_result():
     for record in (messages, trajectory):
         (trace,) = formats.read(record)
         assert trace.task == "Book it." and "untrusted" not in trace.model_dump_json()
-        assert not any("user_message" in step.metadata for step in trace.steps)
+        assert trace.steps and not any("user_message" in step.metadata for step in trace.steps)

@@ -33,7 +33,7 @@ async def test_a_structured_answer_is_stored_as_json(face, integrate, model_serv
     await framework.run(framework.agent(**options), TASK)
     (trace,) = store.iter_traces()
     assert (trace.success, json.loads(trace.outcome)) == (True, {"metres": 3.9})
-    assert all(call.status == "success" for call in trace.steps[0].tool_calls)
+    assert [call.status for call in trace.steps[0].tool_calls] == ([] if face is OpenAIAgents else ["success"])
 
 
 async def test_langchains_config_names_the_user_and_earlier_middleware_hides_no_error(integrate, model_server, store):

@@ -127,7 +127,8 @@ def test_a_huge_result_is_stored_whole_and_one_past_the_limit_is_marked(scripted
     )
     whole, truncated = (call.result for call in agent.run("task")[1].steps[0].tools)
     assert len(whole) == 10**6 and "[truncated: The result is larger than the limit" in truncated
-    assert all(len(m["content"]) < 21_000 and "[truncated" in m["content"] for m in model.requests[1]["messages"][2:])
+    sent = [message["content"] for message in model.requests[1]["messages"][2:]]
+    assert [len(text) < 21_000 and "[truncated" in text for text in sent] == [True, True]
 
 
 def test_the_default_tools(monkeypatch):
