@@ -3,6 +3,7 @@ This file only gathers the public names. `docs/architecture.md` shows the layers
 """
 
 from ._embedding.embedders import Embedder
+from ._model.effect import Comparison, Effect
 from ._model.errors import (
     AuthenticationError,
     EmbedderError,
@@ -42,6 +43,8 @@ from ._store.sync import SyncReasoningStore, connect_sync
 __all__ = [
     "AuthenticationError",
     "Capability",
+    "Comparison",
+    "Effect",
     "Embedder",
     "EmbedderError",
     "EmbedderMismatchError",

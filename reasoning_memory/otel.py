@@ -15,7 +15,8 @@ from ._model.records import ReasoningTrace
 from ._redaction.redactor import Redact
 from ._runtime.threads import in_thread
 from ._store.connect import open_store
-from ._store.sync import StoreOrUrl, engine_of, store_behind
+from ._store.engine_access import engine_of
+from ._store.sync import StoreOrUrl, store_behind
 from .integrations._otel.collector import Collector
 from .integrations._otel.writer import Writer
 

@@ -1,7 +1,7 @@
 """Shows a run on the terminal, live or afterwards."""
 
+from reasoning_memory._model.effect import ARM_KEY, WITHHELD
 from reasoning_memory._model.values import as_text, one_line
-from reasoning_memory._recall.effect import ARM_KEY, WITHHELD
 
 from . import events
 from ._console import Printer

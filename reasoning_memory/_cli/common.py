@@ -7,20 +7,19 @@ import io
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Annotated, Any, ParamSpec
 
 import typer
 
 from .._model.errors import InvalidInputError, ReasoningMemoryError
-from .._model.records import ReasoningTrace
 from .._runtime.terminal import inert
 from .._runtime.urls import IN_MEMORY, missing_file
-from .._search.listing import trace_by_prefix
+from .._store import local
 from .._store.connect import open_source, open_store
 from .._store.store import Store
-from .._store.sync import engine_of
 from .flag_names import for_terminal
 
 P = ParamSpec("P")
@@ -67,6 +66,7 @@ async def open_existing(url: str | None, embedder: str) -> AsyncIterator[Store]:
     if path := missing_file(url):
         note(f"{path} does not exist yet, so nothing is recorded there.")
     async with await open_store(IN_MEMORY if path else url, embedder_spec(embedder)) as store:
+        local.show_progress(store, progress)
         yield store
 
 
@@ -77,13 +77,31 @@ async def open_to_copy(url: str | None) -> Store:
     return await open_source(url)
 
 
-async def trace_by_id(store: Store, id: str) -> ReasoningTrace:
-    """The whole trace that an id, or a prefix of one, names."""
-    return await trace_by_prefix(engine_of(store).backend, id)
-
-
 def note(text: str) -> None:
     print(" ".join(inert(text).splitlines()), file=sys.stderr)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[..., None]]:
+    """Gives a function of the count done and, if known, the total. It writes to standard error."""
+    if not sys.stderr.isatty():
+        reported = time.monotonic() - 4  # Work that is over in a second says nothing.
+
+        def now_and_then(done: int, total: int | None = None) -> None:
+            nonlocal reported
+            if done != total and time.monotonic() - reported > 5:
+                reported = time.monotonic()
+                note(f"{label}: {done:,}" + (f" of {total:,}" if total else ""))
+
+        yield now_and_then
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn
+    from rich.progress import Progress as Bar
+
+    with Bar(*Bar.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total=None: bar.update(task, completed=done, total=total)
 
 
 class _Notes(logging.Handler):

@@ -2,14 +2,10 @@
 
 from dataclasses import asdict
 
-from .._model.records import Capability
-from .._recall.effect import Effect, measure_effect
-from .._recall.intervals import FEWEST_RUNS, Comparison
-from .._search.filters import query_of
-from .._store.sync import engine_of
+from .._model.effect import FEWEST_RUNS, Comparison, Effect
 from . import common as cli
 from .filters import FilterFlags, with_filter_flags
-from .output import index_with_progress, print_json, print_table
+from .output import print_json, print_table
 
 
 @with_filter_flags
@@ -21,11 +17,8 @@ async def effect(
 ) -> None:
     """Measure what recall did, against the runs that a holdout kept it from."""
     async with cli.open_existing(store, embedder) as opened:
-        engine = engine_of(opened)
-        engine.require(Capability.LIST, "effect")
-        await index_with_progress(engine)
         filters = await flags.filters(opened)
-        found = await measure_effect(engine.catalogue, query_of(filters))
+        found = await opened.effect(**filters)
     if filters["status"] or filters["tool"] or filters["failed_tool"]:
         cli.note("warning: These filters pick runs by how they went, which recall may change, so this is no fair test.")
     if as_json:

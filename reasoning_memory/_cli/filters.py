@@ -12,11 +12,8 @@ import typer
 
 from .._model import checks as check
 from .._model.errors import InvalidInputError
-from .._model.records import Capability
-from .._search.filters import Filters, Status, query_of, typed_value
-from .._search.listing import scan_matching
+from .._model.filters import Filters, Status, typed_value
 from .._store.store import Store
-from .._store.sync import engine_of
 from .common import UserOption, note
 
 Command = Callable[..., Coroutine[Any, Any, None]]
@@ -113,7 +110,5 @@ async def _as_stored(store: Store, key: str, text: str) -> Any:
 
 
 async def _any_run_has(store: Store, key: str, value: Any) -> bool:
-    if Capability.LIST in store.capabilities:
-        return bool(await store.list_traces(metadata={key: value}, limit=1))
-    async with aclosing(scan_matching(engine_of(store).backend, query_of({"metadata": {key: value}}), None)) as traces:
+    async with aclosing(store.iter_traces(metadata={key: value}, with_steps=False)) as traces:
         return await anext(traces, None) is not None

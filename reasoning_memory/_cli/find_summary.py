@@ -7,10 +7,9 @@ import typer
 from .._model.records import Summary
 from .._model.turns import json_or_text
 from .._model.values import to_json
-from .._store.sync import engine_of
 from . import common as cli
 from .filters import FilterFlags, with_filter_flags
-from .output import index_with_progress, prepare_search, print_json, print_table, short_id, status_of
+from .output import print_json, print_table, short_id, status_of
 
 
 @with_filter_flags
@@ -25,9 +24,8 @@ async def find(
 ) -> None:
     """Find runs by anything in them."""
     async with cli.open_existing(store, embedder) as opened:
-        await prepare_search(engine_of(opened), wait)
         # One more than is shown, which tells whether there are more.
-        hits = await opened.find(query, limit=limit + 1, wait=False, **await flags.filters(opened))
+        hits = await opened.find(query, limit=limit + 1, wait=wait, **await flags.filters(opened))
     shown = hits[:limit]
     if as_json:
         print_json(shown)
@@ -53,7 +51,6 @@ async def summary(
 ) -> None:
     """Count runs, verdicts, calls and tokens."""
     async with cli.open_existing(store, embedder) as opened:
-        await index_with_progress(engine_of(opened))
         groups = await opened.summarize(by, **await flags.filters(opened))
     if as_json:
         return print_json(groups)

@@ -1,7 +1,6 @@
 """The commands `grade` and `delete`."""
 
 import sys
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 from uuid import UUID
@@ -11,14 +10,12 @@ import typer
 from .._model import checks as check
 from .._model.errors import InvalidInputError
 from .._model.records import Capability, from_micros, to_micros
-from .._search.filters import query_of
+from .._store import local
 from .._store.store import Store
-from .._store.sync import engine_of
 from . import common as cli
 from .filters import FilterFlags, key_values, with_filter_flags
-from .output import VERDICTS, print_json, print_runs, progress
+from .output import VERDICTS, print_json, print_runs
 
-_BATCH = 500
 _SHOWN_IN_A_DRY_RUN = 20
 _EARLIEST = to_micros(datetime.min.replace(tzinfo=UTC))
 
@@ -41,7 +38,7 @@ async def grade(
     if not (gives_verdict or added or lesson is not None or outcome is not None):
         raise InvalidInputError("Give --success, --failed, --unknown, --lesson, --metadata or --outcome.")
     async with cli.open_existing(store, embedder) as opened:
-        trace = await cli.trace_by_id(opened, id)
+        trace = await opened.get_trace_by_prefix(id)
         if outcome is not None:
             trace = await opened.complete_trace(trace.id, outcome=outcome)
         if gives_verdict or added or lesson is not None:
@@ -71,9 +68,9 @@ async def delete(
     if bool(ids) == (flags != FilterFlags() or before is not None):
         raise InvalidInputError("Give either trace ids, or filters such as --session, --user and --before.")
     async with cli.open_existing(store, embedder) as opened:
-        engine_of(opened).require(Capability.DELETE, "delete_trace")
+        local.require(opened, Capability.DELETE, "delete_trace")
         if ids:
-            doomed = list(dict.fromkeys([(await cli.trace_by_id(opened, id)).id for id in ids]))
+            doomed = list(dict.fromkeys([(await opened.get_trace_by_prefix(id)).id for id in ids]))
         else:
             doomed = await _matching(opened, flags, check.moment(before, "--before"))
         if dry_run:
@@ -82,19 +79,23 @@ async def delete(
             _confirm(f"Delete {len(doomed):,} traces with their steps and calls?")
         all_of_user = flags.user if flags == FilterFlags(user=flags.user) and before is None else None
         # First, so that a server which is writing one of these runs cannot bring it back.
-        await forget_spans(store, engine_of(opened).backend, doomed, all_of_user)
-        deleted = await _delete(opened, doomed)
+        await forget_spans(store, local.info_of(opened), doomed, all_of_user)
+        with cli.progress("Deleting") as advance:
+            deleted = await opened.delete_traces(doomed, progress=advance)
+        if deleted:
+            await local.compact(opened)
     if as_json:
         return print_json({"deleted": deleted})
     print(f"Deleted {deleted:,} traces.")
 
 
 async def _matching(store: Store, flags: FilterFlags, before: datetime | None) -> list[UUID]:
-    query = query_of(await flags.filters(store))
+    """The ids of the runs that pass the flags, newest first."""
+    filters = await flags.filters(store)
     if before is not None:
         just_before = from_micros(max(to_micros(before) - 1, _EARLIEST))
-        query = replace(query, until=min(just_before, query.until or just_before))
-    return [trace.id async for trace in engine_of(store).catalogue.every(query, with_steps=False)]
+        filters["until"] = min(just_before, filters["until"] or just_before)
+    return [trace.id async for trace in store.iter_traces(with_steps=False, **filters)][::-1]
 
 
 async def _show(store: Store, doomed: list[UUID], as_json: bool) -> None:
@@ -110,14 +111,3 @@ def _confirm(question: str) -> None:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise InvalidInputError("Nothing was deleted. Answer y, or pass --yes.")
-
-
-async def _delete(store: Store, doomed: list[UUID]) -> int:
-    backend, deleted = engine_of(store).backend, 0
-    with progress("Deleting") as advance:
-        for start in range(0, len(doomed), _BATCH):
-            deleted += await backend.delete_traces(doomed[start : start + _BATCH])
-            advance(deleted, len(doomed))
-    if deleted:
-        await backend.compact()
-    return deleted

@@ -3,18 +3,17 @@
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 from enum import StrEnum
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from .._model.records import Capability, ReasoningTrace
-from .._search.filters import query_of
-from .._search.listing import scan_matching
+from .._store import local
 from .._store.connect import open_store
-from .._store.sync import engine_of
 from . import common as cli
 from .filters import FilterFlags, with_filter_flags
-from .output import embed_with_progress, index_with_progress, print_json, progress
+from .output import embed_with_progress, print_json
 
 
 class Format(StrEnum):
@@ -36,13 +35,13 @@ async def import_files(
     from .. import formats
 
     async with await open_store(store, cli.embedder_spec(embedder), "secrets" if redact else None) as opened:
-        vectors = engine_of(opened).vectors
-        vectors.works_unasked = False
+        local.embed_only_on_demand(opened)
+        local.show_progress(opened, cli.progress)
         if Capability.DURABLE_TRACES not in opened.capabilities:
             cli.note(
                 "warning: This store keeps only steps and calls, and a second import doubles them. Add ?ledger=FILE."
             )
-        with progress("Importing") as advance:
+        with cli.progress("Importing") as advance:
             report = await formats.import_files(
                 opened, paths, progress=lambda so_far: advance(so_far.imported + so_far.updated + so_far.skipped)
             )
@@ -58,11 +57,13 @@ async def import_files(
                 f"Imported {report.imported:,} traces ({report.successful:,} successful, "
                 f"{report.tool_calls:,} tool calls); {updated}skipped {report.skipped:,} already stored."
             )
-        await index_with_progress(engine_of(opened))
-        await embed_with_progress(vectors.flush if wait else vectors.flush_what_is_quick)
-        if vectors.left_out:
+        await local.index_runs(opened)
+        await embed_with_progress(
+            lambda advance: opened.flush(progress=advance) if wait else local.embed_what_is_quick(opened, advance)
+        )
+        if left_out := local.texts_left_out(opened):
             cli.note(
-                f"You can search now. {vectors.left_out:,} steps and later turns are found by their words only, "
+                f"You can search now. {left_out:,} steps and later turns are found by their words only, "
                 "until `reasoning-memory flush` embeds them."
             )
     if report.problems:
@@ -85,17 +86,13 @@ async def export(
     from .. import formats
 
     async with await cli.open_to_copy(store) as opened:
-        query = query_of(await flags.filters(opened))
+        matching = partial(opened.iter_traces, contains=contains, **await flags.filters(opened))
         # Counted first, so that the newest are found without holding any.
-        skip = (
-            0
-            if limit is None
-            else sum([1 async for _ in scan_matching(engine_of(opened).backend, query, contains)]) - limit
-        )
+        skip = 0 if limit is None else sum([1 async for _ in matching()]) - limit
 
         async def chosen() -> AsyncIterator[ReasoningTrace]:
             position = 0
-            async for trace in scan_matching(engine_of(opened).backend, query, contains):
+            async for trace in matching():
                 if (position := position + 1) > skip:
                     yield trace
 

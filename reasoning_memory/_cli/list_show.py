@@ -58,7 +58,7 @@ async def show(
 ) -> None:
     """Print one trace with its steps and calls."""
     async with cli.open_existing(store, embedder) as opened:
-        trace = await cli.trace_by_id(opened, id)
+        trace = await opened.get_trace_by_prefix(id)
     if as_json:
         return print_json(trace)
     print_trace(trace, full)

@@ -8,10 +8,9 @@ from typing import Annotated
 import typer
 
 from .._model.errors import ReasoningMemoryError
-from .._store.backup import back_up
 from .._store.migration import Migration
 from . import common as cli
-from .output import embed_with_progress, print_json, progress
+from .output import embed_with_progress, print_json
 
 
 async def migrate(
@@ -29,7 +28,7 @@ async def migrate(
         migration = await Migration.between(
             stack, source, target, cli.embedder_spec(embedder), session or None, dry_run
         )
-        with progress("Copying") as advance:
+        with cli.progress("Copying") as advance:
             await migration.copy(allow_loss, advance)
         await embed_with_progress(migration.embed)
         if verify:
@@ -58,8 +57,10 @@ async def backup(
     embedder: cli.EmbedderOption = "local",
 ) -> None:
     """Copy the whole store into one file, also while it is in use."""
+    from .._store.backup import back_up  # No other command should pay for loading it.
+
     async with await cli.open_to_copy(store) as opened:
-        with progress("Copying") as advance:
+        with cli.progress("Copying") as advance:
             await back_up(opened, file, replace, advance)
     if as_json:
         return print_json({"file": str(file), "bytes": file.stat().st_size})

@@ -2,9 +2,7 @@
 
 import json
 import sys
-import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,8 +14,7 @@ from .._model.turns import TurnData, closing_messages, own_action, own_observati
 from .._model.values import as_text, clip, one_line, to_json
 from .._runtime.progress import Progress
 from .._runtime.terminal import inert
-from .._store.engine import Engine
-from .common import note
+from .common import progress
 
 VERDICTS = {True: "success", False: "failed", None: "unknown"}
 _COLOURS = {"success": "green", "failed": "red"}
@@ -116,29 +113,6 @@ def print_trace(trace: ReasoningTrace, full: bool) -> None:
     line("lesson", trace.lesson, "bold")
 
 
-@contextmanager
-def progress(label: str) -> Iterator[Callable[..., None]]:
-    """Gives a function of the count done and, if known, the total. It writes to standard error."""
-    if not sys.stderr.isatty():
-        reported = time.monotonic() - 4  # Work that is over in a second says nothing.
-
-        def now_and_then(done: int, total: int | None = None) -> None:
-            nonlocal reported
-            if done != total and time.monotonic() - reported > 5:
-                reported = time.monotonic()
-                note(f"{label}: {done:,}" + (f" of {total:,}" if total else ""))
-
-        yield now_and_then
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn
-    from rich.progress import Progress as Bar
-
-    with Bar(*Bar.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total=None: bar.update(task, completed=done, total=total)
-
-
 async def embed_with_progress(flush: Callable[[Progress], Awaitable[object]]) -> None:
     """Makes the vectors of what a command has just stored."""
     try:
@@ -146,20 +120,6 @@ async def embed_with_progress(flush: Callable[[Progress], Awaitable[object]]) ->
             await flush(advance)
     except EmbedderError as error:
         raise EmbedderError(f"The traces are stored, but not searchable yet. {error}") from error
-
-
-async def index_with_progress(engine: Engine) -> None:
-    """Indexes the runs that wait, which the next filter or search would otherwise do with no bar to show."""
-    with progress("Indexing") as advance:
-        await engine.catalogue.current_index(advance)
-
-
-async def prepare_search(engine: Engine, wait: bool) -> None:
-    """Indexes the runs that wait, and with `wait` embeds all that does."""
-    await index_with_progress(engine)
-    if wait:
-        with progress("Embedding") as advance:
-            await engine.vectors.before_search(advance)
 
 
 def status_of(trace: ReasoningTrace) -> str:

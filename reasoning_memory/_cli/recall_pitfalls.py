@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from .._runtime.terminal import inert
-from .._store.sync import engine_of
 from . import common as cli
-from .output import index_with_progress, prepare_search, print_json
+from .output import print_json
 
 
 async def recall(
@@ -22,8 +21,7 @@ async def recall(
 ) -> None:
     """Print what an agent would be told before a task."""
     async with cli.open_existing(store, embedder) as opened:
-        await prepare_search(engine_of(opened), wait)
-        recalled = await opened.recall(task, examples=examples, max_chars=max_chars, user_identifier=user, wait=False)
+        recalled = await opened.recall(task, examples=examples, max_chars=max_chars, user_identifier=user, wait=wait)
     if as_json:
         return print_json(recalled)
     if not recalled.text:
@@ -42,7 +40,6 @@ async def pitfalls(
 ) -> None:
     """Print tools' errors by kind, and what got past them."""
     async with cli.open_existing(store, embedder) as opened:
-        await index_with_progress(engine_of(opened))
         found = await opened.get_pitfalls(tool, error=error, limit=limit, user_identifier=user)
     if as_json:
         return print_json(found)

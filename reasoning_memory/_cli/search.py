@@ -4,12 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from .._embedding.queue import Texts
 from .._model.records import Capability
+from .._store import local
 from .._store.store import Store
-from .._store.sync import engine_of
 from . import common as cli
-from .output import VERDICTS, index_with_progress, print_json, print_table, progress, short_id
+from .output import VERDICTS, print_json, print_table, short_id
 
 
 async def search(
@@ -27,8 +26,6 @@ async def search(
     limit = (10 if steps else 5) if limit is None else limit
     options: dict[str, Any] = {"limit": limit, "threshold": threshold, "user_identifier": user}
     async with cli.open_existing(store, embedder) as opened:
-        with progress("Embedding") as advance:
-            await engine_of(opened).vectors.before_search(advance, Texts.STEPS if steps else Texts.TASKS)
         hits, rows = await _search(opened, query, steps, success_only=success_only, **options)
         if success_only:
             _, everything = await _search(opened, query, steps, success_only=False, **options)
@@ -61,12 +58,11 @@ async def _search(store: Store, query: str, steps: bool, **options: Any) -> tupl
 async def flush(store: cli.StoreOption = None, embedder: cli.EmbedderOption = "local") -> None:
     """Embed all that waits for a vector. If it is stopped, the next run goes on from there."""
     async with cli.open_existing(store, embedder) as opened:
-        engine = engine_of(opened)
-        engine.require(Capability.SEARCH, "flush")
-        engine.vectors.require_embedder()
-        await index_with_progress(engine)
-        with progress("Embedding") as advance:
-            await engine.flush(advance)
+        local.require(opened, Capability.SEARCH, "flush")
+        local.require_embedder(opened)
+        await local.index_runs(opened)
+        with cli.progress("Embedding") as advance:
+            await opened.flush(progress=advance)
     cli.note("Nothing waits for a vector now.")
 
 
@@ -75,9 +71,8 @@ async def reindex(
 ) -> None:
     """Make every vector again with --embedder."""
     async with cli.open_existing(store, embedder) as opened:
-        engine_of(opened).require(Capability.SEARCH, "reindex")
-        with progress("Embedding") as advance:
-            rows = await engine_of(opened).vectors.reindex(advance)
+        with cli.progress("Embedding") as advance:
+            rows = await opened.reindex(progress=advance)
     if as_json:
         return print_json({"reindexed": rows})
     print(f"Reindexed {rows:,} traces and steps.")

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from .._model.errors import EmbedderError, InvalidInputError, ReasoningMemoryError, StorageError
 from .._runtime import forking
-from .._runtime.progress import Progress, log_if_long
+from .._runtime.progress import Progress, ShowProgress, log_if_long
 from ..backend import PASSAGE_MARK, Backend, Backlog, EmbedderId, Vector
 from .batches import BATCH_SIZE, Batches, ReadBacklog
 from .embedders import CheckedEmbedder
@@ -22,6 +22,7 @@ _LONGEST_WAIT_SECONDS = 5.0
 # A script that records a little and exits should not pay for loading a model.
 _SECONDS_BEFORE_LOADING = 2.0
 _SECONDS_AFTER_FAILURE = 30.0
+_EMBEDDING = "Embedding texts that wait for a vector"
 
 
 class Texts(IntEnum):
@@ -41,6 +42,7 @@ class VectorQueue:
         self.works_unasked = True
         #: How many texts still waited for a vector when the last search that would not wait went on without them.
         self.left_out = 0
+        self.show_progress: ShowProgress = log_if_long
         self._backend = backend
         self._owner = f"{int(time.time()):x}{uuid4().hex[:8]}:"
         self._counter = itertools.count()
@@ -99,13 +101,16 @@ class VectorQueue:
     async def for_search(self, query: str, texts: Texts) -> Vector:
         """The query's vector, once those texts have theirs."""
         self._require_searchable(query)
-        return await self._embed_query(query, await self.before_search(_logged_progress(), texts))
+        with self.show_progress(_EMBEDDING) as progress:
+            stored = await self.before_search(progress, texts)
+        return await self._embed_query(query, stored)
 
     async def for_quick_search(self, query: str) -> Vector:
         """The query's vector, once the tasks have theirs. It warns of what it leaves to the background task."""
         self._require_searchable(query)
         has_warned = self._catch_up_wanted
-        stored = await self.flush_what_is_quick(_logged_progress())
+        with self.show_progress(_EMBEDDING) as progress:
+            stored = await self.flush_what_is_quick(progress)
         if self.left_out and not has_warned:
             logger.warning(
                 "%s steps and later turns have no vector yet, so they are matched by their words only. "
@@ -211,10 +216,6 @@ class VectorQueue:
             )
             self._unwritable_rows = backlog.total
         return backlog.embedder
-
-
-def _logged_progress() -> Progress:
-    return log_if_long("Embedding texts that wait for a vector")
 
 
 def _warn(error: ReasoningMemoryError) -> None:

@@ -17,8 +17,9 @@ from .._runtime.files import is_database
 from .._runtime.threads import on_loop
 from .._store.batches import in_batches
 from .._store.engine import Engine
+from .._store.engine_access import engine_of
 from .._store.merging import SeenRun, store_runs
-from .._store.sync import SyncReasoningStore, engine_of
+from .._store.sync import SyncReasoningStore
 from ..formats._claude_code import is_side_file
 from ..formats._reading import Problem, read_records
 from ..formats._records import records

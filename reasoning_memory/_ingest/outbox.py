@@ -17,8 +17,8 @@ from .._redaction.intake import Intake
 from .._runtime.forking import once_per_process
 from .._runtime.threads import background_loop
 from .._runtime.user_code import Interrupted, call_user_code
+from .._store.engine_access import engine_of
 from .._store.store import Store
-from .._store.sync import engine_of
 from .loop.lookups import no_answer_within
 from .store_handle import StoreHandle
 from .trouble import WRITES, Trouble, logger

@@ -13,8 +13,9 @@ from .._runtime.forking import once_per_process
 from .._runtime.threads import background_loop, on_loop
 from .._runtime.urls import full_url
 from .._store.connect import open_store
+from .._store.engine_access import engine_of
 from .._store.store import Store
-from .._store.sync import StoreOrUrl, engine_of, store_behind
+from .._store.sync import StoreOrUrl, store_behind
 from ..backend import sqlite_path
 
 T = TypeVar("T")

@@ -2,55 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._index.facets import statuses_of
 from .._index.run_entry import counts_of
+from .._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD, Effect, Group
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
 from .._search.catalogue import Catalogue
 from ..backend import TraceQuery
-from .intervals import Comparison, Draw, compare
-
-#: The metadata key that says whether a run was shown recall, and its two values.
-ARM_KEY, SHOWN, WITHHELD = "recall", "shown", "withheld"
-#: The metadata key for the chance that recall would be withheld. Only a run that took part in a draw has it.
-HOLDOUT_KEY = "holdout"
+from .intervals import Draw, compare
 
 
-@dataclass(frozen=True)
-class Group:
-    """How many ended runs a group has, and how many of them have no verdict."""
+class _Measured(NamedTuple):
+    """One run's group and measures. `success` is None if it has no verdict, and `tokens` if it counted none."""
 
-    runs: int
-    ungraded: int
-
-
-@dataclass(frozen=True)
-class Effect:
-    """The two groups, their comparison on each measure, and the runs with recall on that had to be left out."""
-
-    shown: Group
-    withheld: Group
-    #: By name: "success", "calls", "failed_calls" and "tokens".
-    measures: dict[str, Comparison]
-    #: Their holdout was 0 or 1, so chance had no say.
-    not_drawn: int
-    unfinished: int
-    #: Their share has fewer than two runs in one of its groups.
-    unmatched: int
-
-
-class _Run(NamedTuple):
     arm: str
-    #: None where the run does not tell.
     success: int | None
     calls: int
     failed_calls: int
     tokens: int | None
 
 
-_MEASURES: dict[str, Callable[[_Run], int | None]] = {
+_MEASURES: dict[str, Callable[[_Measured], int | None]] = {
     "success": lambda run: run.success,
     "calls": lambda run: run.calls,
     "failed_calls": lambda run: run.failed_calls,
@@ -60,7 +34,7 @@ _MEASURES: dict[str, Callable[[_Run], int | None]] = {
 
 async def measure_effect(catalogue: Catalogue, query: TraceQuery) -> Effect:
     """Compares the runs that pass the query's filters. A shown run counts as such even if recall found nothing."""
-    by_share: dict[float, list[_Run]] = defaultdict(list)
+    by_share: dict[float, list[_Measured]] = defaultdict(list)
     not_drawn = unfinished = 0
     for arm in (SHOWN, WITHHELD):
         metadata = {ARM_KEY: arm, **(query.metadata or {})}
@@ -73,7 +47,7 @@ async def measure_effect(catalogue: Catalogue, query: TraceQuery) -> Effect:
             elif "running" in statuses_of(trace):
                 unfinished += 1
             else:
-                by_share[share].append(_run_of(trace, arm))
+                by_share[share].append(_measure(trace, arm))
     shares = list(by_share.values())
     runs = [run for drawn in shares for run in drawn]
     measures = {name: compare(_draw_of(drawn, value) for drawn in shares) for name, value in _MEASURES.items()}
@@ -81,9 +55,9 @@ async def measure_effect(catalogue: Catalogue, query: TraceQuery) -> Effect:
     return Effect(_group_of(runs, SHOWN), _group_of(runs, WITHHELD), measures, not_drawn, unfinished, unmatched)
 
 
-def _run_of(trace: ReasoningTrace, arm: str) -> _Run:
+def _measure(trace: ReasoningTrace, arm: str) -> _Measured:
     counts = counts_of(trace)
-    return _Run(
+    return _Measured(
         arm,
         success=None if trace.success is None else int(trace.success),
         calls=counts.tool_calls,
@@ -92,13 +66,13 @@ def _run_of(trace: ReasoningTrace, arm: str) -> _Run:
     )
 
 
-def _draw_of(runs: Sequence[_Run], value_of: Callable[[_Run], int | None]) -> Draw:
+def _draw_of(runs: Sequence[_Measured], value_of: Callable[[_Measured], int | None]) -> Draw:
     def values(arm: str) -> list[int]:
         return [value for run in runs if run.arm == arm and (value := value_of(run)) is not None]
 
     return Draw(values(SHOWN), values(WITHHELD))
 
 
-def _group_of(runs: Sequence[_Run], arm: str) -> Group:
+def _group_of(runs: Sequence[_Measured], arm: str) -> Group:
     verdicts = [run.success for run in runs if run.arm == arm]
     return Group(len(verdicts), verdicts.count(None))

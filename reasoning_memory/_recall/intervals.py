@@ -5,13 +5,12 @@ good, whatever it did. The differences are then averaged, each weighted by how m
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from math import sqrt
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-#: With fewer runs than this in a group, an interval cannot be trusted.
-FEWEST_RUNS = 10
+from .._model.effect import FEWEST_RUNS, Comparison
+
 # Chosen by simulation. With none, an interval for skewed counts and a small group holds only 80 to 90 times in 100.
 _BORROWED_RUNS = 4
 
@@ -26,31 +25,6 @@ class Draw(NamedTuple):
     def comparable(self) -> bool:
         """A group needs two runs to have a spread."""
         return len(self.shown) >= 2 and len(self.withheld) >= 2
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The means for one run, and `difference`, which is shown less withheld. It lies between `low` and `high`.
-
-    With too few runs those two are None, and with none to compare so are the others.
-    """
-
-    shown_runs: int
-    withheld_runs: int
-    shown: float | None = None
-    withheld: float | None = None
-    difference: float | None = None
-    low: float | None = None
-    high: float | None = None
-
-    @property
-    def finding(self) -> str:
-        """What the interval says of the measure with recall, in a word or three."""
-        if self.low is None or self.high is None:
-            return "too few runs"
-        if self.low > 0:
-            return "higher"
-        return "lower" if self.high < 0 else "cannot tell"
 
 
 def compare(every_draw: Iterable[Draw]) -> Comparison:

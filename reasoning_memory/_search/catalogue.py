@@ -1,22 +1,23 @@
-"""One store's traces as the filters see them: what the backend cannot filter is filtered here."""
+"""Reads one store's traces by filter. Whatever filter the backend cannot apply is applied here."""
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
 from .._embedding.queue import VectorQueue
-from .._model.records import ReasoningTrace
-from .._runtime.progress import Progress, log_if_long
+from .._model.records import Capability, ReasoningTrace
+from .._runtime.progress import ShowProgress, log_if_long
 from ..backend import Backend, RunIndex, TraceQuery
 from ..backend._queries import OPTIONAL_FILTERS
-from .filters import passes
+from .filters import Keep, passes
 from .scanning_index import ScanningIndex, ScanSource
 
 _RUNS_AT_ONCE = 200
+_FIRST_PAGE = 100
 _LARGEST_PAGE = 1000
 
 
@@ -26,6 +27,7 @@ class Catalogue:
     def __init__(self, backend: Backend, vectors: VectorQueue) -> None:
         self.backend = backend
         self._scan_source = ScanSource(backend, vectors, lambda query: self.every(query, with_steps=True), {})
+        self.show_progress: ShowProgress = log_if_long
         self._warned_of_scan = False
         self._indexing = asyncio.Lock()
 
@@ -33,7 +35,7 @@ class Catalogue:
         """The index for one lookup with these queries: the backend's own, brought up to date, or else a scan."""
         return await self.current_index() or ScanningIndex(self._scan_source, queries)
 
-    async def current_index(self, progress: Progress | None = None) -> RunIndex | None:
+    async def current_index(self) -> RunIndex | None:
         """The index, once it has every write that has returned. None if there is none, or it cannot be written."""
         index = self.backend.run_index
         if index is None:
@@ -43,10 +45,11 @@ class Catalogue:
             if waiting and self.backend.read_only:
                 self._warn_of_scan(len(waiting))
                 return None
-            progress = progress or log_if_long("Indexing runs that are new, changed or upgraded")
-            for start in range(0, len(waiting), _RUNS_AT_ONCE):
-                progress(start, len(waiting))
-                await index.update(waiting[start : start + _RUNS_AT_ONCE])
+            if waiting:
+                with self.show_progress("Indexing runs that are new, changed or upgraded") as progress:
+                    for start in range(0, len(waiting), _RUNS_AT_ONCE):
+                        progress(start, len(waiting))
+                        await index.update(waiting[start : start + _RUNS_AT_ONCE])
         return index
 
     async def whole(self, ids: Sequence[UUID]) -> list[ReasoningTrace]:
@@ -54,29 +57,46 @@ class Catalogue:
         found = {trace.id: trace for trace in await self.backend.get_traces(ids, with_steps=True)} if ids else {}
         return [found[id] for id in ids if id in found]
 
-    async def page(
-        self, query: TraceQuery, with_steps: bool, keep: Callable[[ReasoningTrace], bool] | None = None
-    ) -> list[ReasoningTrace]:
-        """The traces that the query asks for. `keep` is one more filter, which is given whole traces."""
+    async def page(self, query: TraceQuery, with_steps: bool, keep: Keep | None = None) -> list[ReasoningTrace]:
+        """The traces that pass the query and `keep`, within the query's offset and limit."""
         if not query.limit:
             return []
-        narrowed = await self._as_applied(query)
-        if narrowed == query and keep is None:
+        applied = await self._as_applied(query)
+        if applied == query and keep is None:
             return await self.backend.find_traces(query, with_steps)
         found: list[ReasoningTrace] = []
         wanted = query.offset + query.limit
-        async with aclosing(self._passing(query, narrowed, True, wanted)) as traces:
+        async with aclosing(self._in_pages(applied, True, first_page=wanted)) as traces:
             async for trace in traces:
-                if keep is None or keep(trace):
+                if passes(trace, query) and (keep is None or keep(trace)):
                     found.append(trace)
                 if len(found) == wanted:
                     break
         return found[query.offset :]
 
-    async def every(self, query: TraceQuery, with_steps: bool) -> AsyncGenerator[ReasoningTrace, None]:
-        """Every trace that passes the filters, in the query's order, whatever its limit and offset."""
-        async for trace in self._passing(query, await self._as_applied(query), with_steps, _LARGEST_PAGE):
-            yield trace
+    async def every(
+        self, query: TraceQuery, with_steps: bool, keep: Keep | None = None
+    ) -> AsyncGenerator[ReasoningTrace, None]:
+        """Every trace that passes the query and `keep`, in the query's order. It may come with steps unasked."""
+        if self._should_scan(query, with_steps):
+            traces, query = self.backend.scan_traces(query.session_id), replace(query, session_id=None)
+            filter_here = True
+        else:
+            applied = await self._as_applied(query)
+            filter_here = applied != query
+            traces = self._in_pages(applied, with_steps or filter_here or keep is not None, _FIRST_PAGE)
+        async with aclosing(traces):
+            async for trace in traces:
+                if (not filter_here or passes(trace, query)) and (keep is None or keep(trace)):
+                    yield trace
+
+    def _should_scan(self, query: TraceQuery, with_steps: bool) -> bool:
+        """A scan gives whole traces, oldest first. It needs neither the `list` capability nor a current index."""
+        if query.descending:
+            return False
+        unfiltered = query == TraceQuery(session_id=query.session_id, descending=False)
+        cannot_list = Capability.LIST not in self.backend.capabilities
+        return cannot_list or (with_steps and (unfiltered or self.backend.read_only))
 
     def _warn_of_scan(self, waiting: int) -> None:
         if not self._warned_of_scan:
@@ -96,18 +116,26 @@ class Catalogue:
         dropped: dict[str, Any] = dict.fromkeys(asked - applied)
         return replace(query, **dropped)
 
-    async def _passing(
-        self, query: TraceQuery, narrowed: TraceQuery, with_steps: bool, first_page: int
+    async def _in_pages(
+        self, query: TraceQuery, with_steps: bool, first_page: int
     ) -> AsyncGenerator[ReasoningTrace, None]:
-        filter_here = narrowed != query
-        page = replace(narrowed, offset=0, limit=min(first_page, _LARGEST_PAGE))
-        seen = set()  # A trace that is added meanwhile pushes one from each page on to the next.
+        """Yields all that the backend finds for the query, each trace once."""
+        page = replace(query, offset=0, limit=min(first_page, _LARGEST_PAGE))
+        seen: set[UUID] = set()
         while True:
-            traces = await self.backend.find_traces(page, with_steps or filter_here)
+            traces = await self.backend.find_traces(page, with_steps)
             for trace in traces:
-                if trace.id not in seen and (not filter_here or passes(trace, query)):
-                    seen.add(trace.id)
+                if trace.id not in seen:
                     yield trace
             if len(traces) < page.limit:
                 return
-            page = replace(page, offset=page.offset + page.limit, limit=min(4 * page.limit, _LARGEST_PAGE))
+            limit = min(4 * page.limit, _RUNS_AT_ONCE if with_steps else _LARGEST_PAGE)
+            if page.order_by == "started_at":
+                # The next page starts at a time. An offset would skip runs if the caller deletes or grades as it goes.
+                edge = traces[-1].started_at
+                seen = {trace.id for trace in traces if trace.started_at == edge}
+                page = replace(page, until=edge) if page.descending else replace(page, since=edge)
+                page = replace(page, limit=max(limit, 2 * len(seen)))
+            else:
+                seen.update(trace.id for trace in traces)
+                page = replace(page, offset=page.offset + page.limit, limit=limit)

@@ -1,33 +1,22 @@
-"""The filters that `list_traces`, `find` and `summarize` share: checking them, and applying them to a trace."""
+"""Checks filters and turns them into a query, and applies a query to a trace."""
 
-from collections.abc import Mapping
-from datetime import datetime
-from typing import Any, Literal, TypedDict
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 from .._index.facets import canonical, statuses_of
 from .._model import checks as check
 from .._model.errors import InvalidInputError
-from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
-from .._model.turns import json_or_text
-from .._model.values import storable, to_json
+from .._model.filters import Filters
+from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of, texts_of
+from .._model.values import storable, to_json, valid_text
 from ..backend import TraceQuery
 
-Status = Literal["success", "failed", "unknown", "running"]
+#: A filter that no backend applies. It is given a trace with its steps, and says whether to keep it.
+Keep = Callable[[ReasoningTrace], bool]
 
 _VERDICTS = {"success": True, "failed": False}
-
-
-class Filters(TypedDict, total=False):
-    """`Store.list_traces` says what each means."""
-
-    session_id: str | None
-    user_identifier: str | None
-    since: datetime | None
-    until: datetime | None
-    status: Status | None
-    tool: str | None
-    failed_tool: str | None
-    metadata: Mapping[str, Any] | None
 
 
 def query_of(filters: Filters, success: bool | None = None) -> TraceQuery:
@@ -58,10 +47,16 @@ def query_of(filters: Filters, success: bool | None = None) -> TraceQuery:
     )
 
 
-def typed_value(text: str) -> Any:
-    """The metadata value that typed text spells as JSON, or else the text. 1.10 is not how any number is stored."""
-    value = json_or_text(text)
-    return value if isinstance(value, str | dict | list) or to_json(value) == text else text
+def containing(query: TraceQuery, text: str | None) -> tuple[TraceQuery, Keep | None]:
+    """Adds the filter `contains` to a query. Gives the narrowed query, and the check that its results still need.
+
+    The backend matches stored JSON text, and so also finds our own keys and halves of escapes.
+    """
+    if not text:
+        return query, None
+    needle = valid_text(check.text(text, "contains"))
+    spellings = tuple({needle, to_json(needle)[1:-1], json.dumps(needle)[1:-1]})
+    return replace(query, spellings=spellings), lambda trace: _holds(trace, needle)
 
 
 def passes(trace: ReasoningTrace, query: TraceQuery) -> bool:
@@ -82,3 +77,32 @@ def passes(trace: ReasoningTrace, query: TraceQuery) -> bool:
             for key, value in (query.metadata or {}).items()
         )
     )
+
+
+def _holds(trace: ReasoningTrace, needle: str) -> bool:
+    return any(needle in text for value in _contents(trace) for text in _texts(value))
+
+
+def _contents(trace: ReasoningTrace) -> Iterator[Any]:
+    yield from (trace.task, trace.outcome, trace.error_kind, trace.metrics, *trace.metadata.values())
+    yield [[entity.id, entity.name] for entity in trace.related_entities]
+    for step in trace.steps:
+        yield from texts_of(step)
+        # A provider's signatures are random letters, which any short text can be found in.
+        yield from (value for key, value in step.metadata.items() if key != "signed_reasoning")
+        for call in step.tool_calls:
+            yield from (call.tool_name, call.arguments, call.result, call.error, *call.metadata.values())
+            yield [[entity.id, entity.name] for entity in call.touched_entities]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from value
+        yield from _texts(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif value is not None:
+        yield to_json(value)

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
+from .._index.literals import Literal, is_spelled_as_code, literal_of
 from .._model.records import Hit, ReasoningTrace
 from .._runtime.threads import in_thread
 from ..backend import TraceQuery
 from .catalogue import Catalogue
 from .excerpts import Match, best_match, literal_match
-from .literals import Literal, is_spelled_as_code, literal_of
 from .matching import MOST_WORDS_LOOKED_UP, Matcher, Matches, words_by_token
 
 

@@ -18,8 +18,9 @@ from starlette.types import ASGIApp
 from .._model.errors import ReasoningMemoryError
 from .._model.records import Capability
 from .._runtime.urls import full_url
+from .._store import local
+from .._store.engine_access import engine_of
 from .._store.store import Store
-from .._store.sync import engine_of
 from ..backend.sqlite_file import MEMORY
 from .gate import TOKEN_VARIABLE, Gate
 from .mcp.server import build_server
@@ -40,7 +41,8 @@ async def team_app(store: Store, url: str | None, token: str | None, limits: Lim
     """The whole server as an ASGI app, for as long as the block lasts. `url` is the one that opened the store."""
     engine = engine_of(store)
     # A run is replaced each time that it grows.
-    path = span_file_path(url, engine.require(Capability.DELETE, "serve"))
+    local.require(store, Capability.DELETE, "serve")
+    path = span_file_path(url, local.info_of(store))
     async with AsyncExitStack() as stack:
         if path != MEMORY:
             stack.callback(_lock(path).release)

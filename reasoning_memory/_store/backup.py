@@ -8,9 +8,9 @@ from pathlib import Path
 
 from .._model.errors import InvalidInputError
 from .._runtime.threads import on_loop
+from .engine_access import engine_of
 from .migration import Migration
 from .store import Store
-from .sync import engine_of
 
 
 async def back_up(store: Store, file: Path, replace: bool, progress: Callable[[int], None] | None = None) -> None:

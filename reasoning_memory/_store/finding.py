@@ -3,10 +3,11 @@
 from typing import Unpack
 
 from .._model import checks as check
+from .._model.filters import Filters
 from .._model.records import Capability, Hit, Summary
 from .._model.values import valid_text
 from .._redaction.intake import without_steps
-from .._search.filters import Filters, query_of
+from .._search.filters import query_of
 from .._search.summaries import summarize
 from .engine import Engine
 

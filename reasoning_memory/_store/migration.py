@@ -19,8 +19,9 @@ from ..backend._rows import same_trace
 from .batches import in_batches
 from .connect import open_source, open_store
 from .engine import Engine
+from .engine_access import engine_of
 from .store import Store
-from .sync import StoreOrUrl, engine_of, store_behind
+from .sync import StoreOrUrl, store_behind
 
 
 @dataclass

@@ -8,11 +8,13 @@ from typing import Any, Literal
 from uuid import UUID
 
 from .._model import checks as check
+from .._model.errors import InvalidInputError, NotFoundError
+from .._model.filters import Filters, Status
 from .._model.protocol import ReasoningStore
 from .._model.records import Capability, ReasoningTrace, Tool, ToolStats
+from .._model.values import valid_text
 from .._redaction.intake import without_steps
-from .._search import listing
-from .._search.filters import Filters, Status, query_of
+from .._search.filters import containing, query_of
 from .._search.statistics import tool_statistics
 from ..backend import TraceQuery
 from .engine import Engine
@@ -33,6 +35,31 @@ class ReadingMethods(ReasoningStore):
     async def get_trace_with_steps(self, trace_id: UUID | str) -> ReasoningTrace | None:
         """Gives the trace with this id, with its steps and their calls, or None if there is none."""
         return await self._get(trace_id, with_steps=True)
+
+    async def get_trace_by_prefix(self, prefix: str, *, user_identifier: str | None = None) -> ReasoningTrace:
+        """Gives the one trace whose id starts with `prefix`, with its steps. A whole id will do too.
+
+        With `user_identifier`, only that user's traces are considered, or with "" those that have no user.
+
+        Raises:
+            NotFoundError: No id starts so.
+            InvalidInputError: The prefix is empty, or several ids start with it.
+        """
+        backend, user = self._engine.require(), check.user_filter(user_identifier)
+        if not (start := valid_text(check.text(prefix, "The trace id").lower())):
+            raise InvalidInputError("The trace id is empty.")
+        if whole := check.known_id(start):
+            found = await backend.get_traces([whole], with_steps=True)
+        elif Capability.LIST in backend.capabilities:
+            found = await backend.find_traces(TraceQuery(id_prefix=start, user_identifier=user, limit=2), True)
+        else:
+            found = [trace async for trace in backend.scan_traces(None) if str(trace.id).startswith(start)]
+        found = [trace for trace in found if user in (None, trace.user_identifier or "")]
+        if not found:
+            raise NotFoundError(f"There is no trace with the id {prefix!r}.")
+        if len(found) > 1:
+            raise InvalidInputError(f"{prefix!r} is ambiguous: it starts {found[0].id} and {found[1].id}.")
+        return found[0]
 
     async def _get(self, trace_id: UUID | str, with_steps: bool) -> ReasoningTrace | None:
         backend, id = self._engine.require(), check.known_id(trace_id)
@@ -118,10 +145,8 @@ class ReadingMethods(ReasoningStore):
             order_by=check.choice(order_by, "order_by", "started_at", "completed_at"),
             descending=check.choice(order_dir, "order_dir", "asc", "desc") == "desc",
         )
-        return [
-            without_steps(trace)
-            for trace in await listing.list_page(self._engine.catalogue, query, contains, with_steps=False)
-        ]
+        query, keep = containing(query, contains)
+        return [without_steps(trace) for trace in await self._engine.catalogue.page(query, False, keep)]
 
     async def get_tool_stats(
         self, tool_name: str | None = None, *, user_identifier: str | None = None

@@ -1,15 +1,20 @@
 """The store's methods that tell the next run what earlier ones learned."""
 
+from typing import Unpack
+
 from .._model import checks as check
+from .._model.effect import Effect
+from .._model.filters import Filters
 from .._model.records import Capability, Pitfall, Recall
 from .._model.values import valid_text
 from .._recall.pitfalls import pitfalls
 from .._recall.recalling import recall
+from .._search.filters import query_of
 from .engine import Engine
 
 
 class RecallingMethods:
-    """Neither needs a model, and both work by words alone with no embedder."""
+    """None of them needs a model, and all work with no embedder."""
 
     _engine: Engine
 
@@ -82,3 +87,17 @@ class RecallingMethods:
             check.count(limit, "limit"),
             check.user_filter(user_identifier),
         )
+
+    async def effect(self, **filters: Unpack[Filters]) -> Effect:
+        """Compares the runs that were shown recall with those from which a holdout withheld it.
+
+        It takes the filters of `find`. Those on how a run went (`status`, `tool`, `failed_tool`) bias the comparison.
+
+        Raises:
+            InvalidInputError: A filter is invalid.
+            NotSupportedError: The store lacks the `list` capability.
+        """
+        from .._recall.effect import measure_effect  # Few programs ask, so the others do not load it.
+
+        self._engine.require(Capability.LIST, "effect")
+        return await measure_effect(self._engine.catalogue, query_of(filters))

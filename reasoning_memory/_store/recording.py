@@ -309,6 +309,44 @@ class RecordingMethods(ReasoningStore):
         stored = await self._engine.require().update_trace(check.parent_id(trace_id, "trace"), change, None)
         return without_steps(require_found(stored, "trace", trace_id))
 
+    async def update_metadata(self, trace_id: UUID | str, metadata: Mapping[str, Any]) -> ReasoningTrace:
+        """Sets these keys in a trace's metadata, and gives the trace without steps. Other keys and the verdict stay.
+
+        Raises:
+            NotFoundError: The store has no such trace.
+            InvalidInputError: `metadata` is not a mapping, or a value is past the size limit.
+        """
+        added = self._engine.intake.mapping(metadata, "metadata")
+
+        def change(trace: ReasoningTrace) -> ReasoningTrace:
+            return trace.model_copy(update={"metadata": trace.metadata | added})
+
+        stored = await self._engine.require().update_trace(check.parent_id(trace_id, "trace"), change, None)
+        return without_steps(require_found(stored, "trace", trace_id))
+
+    async def explain_failure(
+        self, trace_id: UUID | str, lesson: str, *, metadata: Mapping[str, Any] | None = None
+    ) -> bool:
+        """Gives a failed run a lesson, unless it has one. The check and the write are one step, and the verdict stays.
+
+        It is for a slow reviewer, such as a model, that must not overrule what a person did meanwhile. It gives False,
+        and changes nothing, if the run has another lesson, has not failed or is gone. `metadata` is that of `grade`.
+
+        Raises:
+            InvalidInputError: `lesson` is empty or not text.
+        """
+        if not check.text(lesson, "lesson").strip():
+            raise InvalidInputError("The lesson is empty.")
+        text, added = self._engine.intake.text(lesson, "lesson"), self._engine.intake.mapping(metadata, "metadata")
+
+        def change(trace: ReasoningTrace) -> ReasoningTrace:
+            if trace.success is not False or trace.lesson:
+                return trace
+            return trace.model_copy(update={"lesson": text, "metadata": trace.metadata | added})
+
+        stored = await self._engine.require().update_trace(check.parent_id(trace_id, "trace"), change, None)
+        return stored is not None and stored.lesson == text and added.keys() <= stored.metadata.keys()
+
     async def link_trace_to_message(self, trace_id: UUID | str, message_id: UUID | str) -> None:
         """Sets the trace's `triggered_by_message_id`.
 

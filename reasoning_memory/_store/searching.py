@@ -7,6 +7,7 @@ from .._model import checks as check
 from .._model.protocol import ReasoningStore
 from .._model.records import Capability, ReasoningStepWithContext, ReasoningTrace, ToolSuggestion
 from .._redaction.intake import without_steps
+from .._runtime.progress import Progress
 from .._search.context import context_text
 from .engine import Engine
 
@@ -101,22 +102,26 @@ class SearchingMethods(ReasoningStore):
         self._engine.require(Capability.SEARCH, "suggest_tools")
         return await self._engine.suggester.suggest(task, check.count(limit, "limit"), descriptions, user_identifier)
 
-    async def reindex(self) -> int:
+    async def reindex(self, *, progress: Progress | None = None) -> int:
         """Makes every vector again with this client's embedder, and gives the number of traces and steps.
+
+        `progress` is that of `flush`.
 
         Raises:
             EmbedderError: The embedder is absent or failed. If it fails at once, the old vectors stay.
             NotSupportedError: The store lacks the `search` capability.
         """
         self._engine.require(Capability.SEARCH, "reindex")
-        return await self._engine.vectors.reindex()
+        return await self._engine.vectors.reindex(progress)
 
-    async def flush(self) -> None:
+    async def flush(self, *, progress: Progress | None = None) -> None:
         """Waits until every row that wants a vector has one. With no embedder it returns at once.
+
+        `progress(done, total)` is called as the work goes on. It runs on the store's loop, so it must not block.
 
         Raises:
             EmbedderError: The embedder failed, or is not the one that made the store's vectors.
             StorageError: Rows wait, and the store is read-only.
         """
         self._engine.require()
-        await self._engine.flush()
+        await self._engine.flush(progress)

@@ -5,18 +5,18 @@ import inspect
 import warnings
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from itertools import islice
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, Unpack
 from uuid import UUID
 
 from .._embedding.embedders import DEFAULT_TIMEOUT, Embedder
 from .._model.errors import InvalidInputError
+from .._model.filters import FiltersBesideSession
 from .._model.protocol import HookContext, HookT, ReasoningStore
 from .._model.records import Capability, ReasoningTrace, Tool, ToolCall
 from .._redaction.redactor import Redact
 from .._runtime.threads import block, in_thread, next_or_none, running_loop
 from .._runtime.urls import Url
 from .connect import open_store
-from .engine import Engine
 from .reading import USAGE_STATS_DEPRECATED
 from .store import Store
 
@@ -63,15 +63,19 @@ class SyncReasoningStore:
     complete_tool_call = _blocking(Store.complete_tool_call)
     complete_trace = _blocking(Store.complete_trace)
     grade = _blocking(Store.grade)
+    update_metadata = _blocking(Store.update_metadata)
+    explain_failure = _blocking(Store.explain_failure)
     link_trace_to_message = _blocking(Store.link_trace_to_message)
     get_trace = _blocking(Store.get_trace)
     get_trace_with_steps = _blocking(Store.get_trace_with_steps)
+    get_trace_by_prefix = _blocking(Store.get_trace_by_prefix)
     get_session_traces = _blocking(Store.get_session_traces)
     list_traces = _blocking(Store.list_traces)
     find = _blocking(Store.find)
     summarize = _blocking(Store.summarize)
     recall = _blocking(Store.recall)
     get_pitfalls = _blocking(Store.get_pitfalls)
+    effect = _blocking(Store.effect)
     get_similar_traces = _blocking(Store.get_similar_traces)
     search_steps = _blocking(Store.search_steps)
     get_context = _blocking(Store.get_context)
@@ -79,6 +83,7 @@ class SyncReasoningStore:
     get_tool_stats = _blocking(Store.get_tool_stats)
     migrate_tool_stats = _blocking(Store.migrate_tool_stats)
     delete_trace = _blocking(Store.delete_trace)
+    delete_traces = _blocking(Store.delete_traces)
     reindex = _blocking(Store.reindex)
     flush = _blocking(Store.flush)
     close = _blocking(Store.close)
@@ -100,9 +105,19 @@ class SyncReasoningStore:
             stored += block(self._store.put_traces(batch))
         return stored
 
-    def iter_traces(self, *, session_id: str | None = None) -> Iterator[ReasoningTrace]:
-        """Streams whole traces, oldest first."""
-        traces = self._store.iter_traces(session_id=session_id)
+    def iter_traces(
+        self,
+        *,
+        session_id: str | None = None,
+        contains: str | None = None,
+        order_dir: Literal["asc", "desc"] = "asc",
+        with_steps: bool = True,
+        **filters: Unpack[FiltersBesideSession],
+    ) -> Iterator[ReasoningTrace]:
+        """Yields every trace that passes the filters, as `Store.iter_traces` does."""
+        traces = self._store.iter_traces(
+            session_id=session_id, contains=contains, order_dir=order_dir, with_steps=with_steps, **filters
+        )
         while (trace := block(next_or_none(traces))) is not None:
             yield trace
 
@@ -140,7 +155,7 @@ class _HookContext(HookContext):
     @property
     def store(self) -> Any:
         blocking: SyncReasoningStore = vars(self)["_blocking_store"]
-        return blocking._store if running_loop() is engine_of(blocking).loop else blocking
+        return blocking._store if running_loop() is blocking._store._engine.loop else blocking
 
 
 def connect_sync(
@@ -165,10 +180,3 @@ def store_behind(store: object) -> Store | None:
     if isinstance(store, SyncReasoningStore):
         return store._store
     return store if isinstance(store, Store) else None
-
-
-def engine_of(store: object) -> Engine:
-    """The inside of either face, for what no public method serves."""
-    if (found := store_behind(store)) is None:
-        raise InvalidInputError(f"Expected a store from connect or connect_sync, not {type(store).__name__}.")
-    return found._engine

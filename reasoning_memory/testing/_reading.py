@@ -3,14 +3,14 @@
 import asyncio
 from datetime import timedelta
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 
-from .._model.errors import NotFoundError
+from .._model.errors import InvalidInputError, NotFoundError
 from .._model.records import Capability, ReasoningStep, ToolCall, ToolStats
 from .._store.store import Store
-from ._support import START, Fixtures, made, refuses, tasks
+from ._support import START, Fixtures, made, read, refuses, tasks
 
 
 class ReadingContract(Fixtures):
@@ -134,3 +134,41 @@ class ReadingContract(Fixtures):
             await client.record_tool_call(doomed.steps[0].id, "a", {})
         await client.put_traces([kept.model_copy(update={"steps": []})])
         assert await client.get_tool_stats() == []
+
+    async def test_a_trace_is_found_by_the_start_of_its_id(self, client: Store, session: str) -> None:
+        start = uuid4().hex[:7]
+        await client.put_traces(
+            [made(session, user, id=UUID(f"{start}{user}{uuid4().hex[8:]}"), user_identifier=user) for user in "ab"]
+        )
+        found = await client.get_trace_by_prefix(f"{start}B")
+        assert found.steps and found == await client.get_trace_by_prefix(str(found.id))
+        assert found == await client.get_trace_by_prefix(start, user_identifier="b")
+        with pytest.raises(InvalidInputError, match="ambiguous"):
+            await client.get_trace_by_prefix(start)
+        with pytest.raises(NotFoundError):
+            await client.get_trace_by_prefix(str(found.id), user_identifier="a")
+
+    async def test_iterating_takes_the_filters(self, client: Store, session: str) -> None:
+        await client.put_traces([made(session, f"task {n}", n, tools=["book"] * (n % 2)) for n in range(4)])
+        booked = [trace async for trace in client.iter_traces(session_id=session, tool="book")]
+        assert tasks(booked) == ["task 1", "task 3"] and booked[0].steps
+        [bare] = [trace async for trace in client.iter_traces(session_id=session, contains="k 2", with_steps=False)]
+        assert bare.task == "task 2" and bare.steps_omitted
+
+    async def test_metadata_and_a_missing_lesson_are_set_alone(self, client: Store, session: str) -> None:
+        trace = await client.start_trace(session, "task", metadata={"kept": 1, "changed": 1})
+        assert not await client.explain_failure(trace.id, "It has not failed yet.")
+        await client.complete_trace(trace.id, success=False)
+        await client.update_metadata(trace.id, {"changed": 2})
+        assert await client.explain_failure(trace.id, "First.", metadata={"by": "model"})
+        assert not await client.explain_failure(trace.id, "Second.", metadata={"by": "another"})
+        stored = await read(client, trace)
+        assert stored.metadata == {"kept": 1, "changed": 2, "by": "model"}
+        assert (stored.lesson, stored.success, stored.graded_at) == ("First.", False, None)
+
+    async def test_many_traces_are_deleted_at_once(self, client: Store, session: str) -> None:
+        if await refuses(client, Capability.DELETE, "delete_traces", []):
+            return
+        await client.put_traces(traces := [made(session, str(n), n) for n in range(3)])
+        assert await client.delete_traces([traces[0].id, str(traces[0].id), traces[2].id, uuid4()]) == 2
+        assert tasks(await client.get_session_traces(session)) == ["1"]

@@ -124,3 +124,12 @@ class RecallingContract(Fixtures):
         again = await client.recall("feed the lions", user_identifier="bob")
         assert again.trace_ids == [shown.id] and "zebra" not in again.text
         assert shown.id not in (await client.recall(plain.task)).trace_ids
+
+    async def test_effect_compares_the_runs_of_a_draw(self, client: Store, session: str) -> None:
+        if await refuses(client, Capability.LIST, "effect"):
+            return
+        for arm in ("shown", "withheld", "shown", "withheld"):
+            drawn = {"recall": arm, "holdout": 0.5}
+            await client.put_traces([made(session, arm, success=arm == "shown", metadata=drawn)])
+        assert (await client.effect(session_id=session)).measures["success"].difference == 1
+        assert (await client.effect(session_id="another")).shown.runs == 0

@@ -24,9 +24,10 @@ from .._model.records import (
 )
 from .._runtime.threads import block
 from .._store.engine import Engine
+from .._store.engine_access import engine_of
 from .._store.store import Store
 from .._store.streaming_recorder import StreamingTraceRecorder
-from .._store.sync import SyncReasoningStore, engine_of
+from .._store.sync import SyncReasoningStore
 from ._support import START, AngleEmbedder, Clients, Fixtures, made, read, refuses
 
 _JSON_VALUES: list[Any] = [{}, [], 0, 0.0, False, "", "123", "null", "a\x00b", "中文 🎉", 2**70, -1.5e300]

@@ -19,8 +19,8 @@ from .._model.records import Capability, ReasoningStep, ReasoningTrace, ToolCall
 from .._redaction.intake import Intake
 from .._redaction.redactor import Redact
 from .._store.engine import Engine
+from .._store.engine_access import engine_of
 from .._store.store import Store
-from .._store.sync import engine_of
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 

@@ -21,7 +21,7 @@ from reasoning_memory import (
     connect,
 )
 from reasoning_memory._model.records import calls_of
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from tests.support.examples import everything, fill, made, output_of
 
 AGGREGATE = "Aggregated session reasoning"

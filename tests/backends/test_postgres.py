@@ -19,7 +19,7 @@ from reasoning_memory import (
     connect_sync,
     migrate,
 )
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from reasoning_memory.backend import same_trace
 from tests.conftest import LONG, own_postgres
 from tests.faults.test_crashes import assert_whole

@@ -15,7 +15,7 @@ from benchmarks.data import Ready, numbered_traces, recall, row_of
 from reasoning_backends.sqlite import _backend, _index, _search
 from reasoning_memory import StorageError, StorageFormatError, UnavailableError, connect, connect_sync
 from reasoning_memory._runtime.threads import block
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from reasoning_memory.backend import RunEntry
 from tests.support.examples import AngleEmbedder, command, everything, fill, made, output_of, rich_trace
 

@@ -12,7 +12,7 @@ import pytest
 
 from reasoning_memory import UnavailableError, connect, connect_sync
 from reasoning_memory._model.records import calls_of
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from tests.conftest import LONG, own_postgres
 from tests.support.examples import AngleEmbedder, output_of, python
 from tests.support.neo4j_server import wipe
@@ -132,7 +132,7 @@ async def test_killing_or_restarting_postgres_under_load_loses_and_doubles_nothi
 )
 def test_a_full_disk_gives_a_clear_error_and_no_damage(limit):
     code = f"""import resource, reasoning_memory as rm
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from reasoning_memory._runtime.threads import block
 store = rm.connect_sync("runs.db", embedder=None)
 {limit}

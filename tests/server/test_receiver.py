@@ -10,7 +10,7 @@ import pytest
 
 from reasoning_memory import NotSupportedError, ReasoningMemoryError, UnavailableError, connect
 from reasoning_memory._server.receiver.span_file import SpanFile
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from reasoning_memory.formats import import_files, otlp
 from tests.formats.spans.support import calls_by_step, model, openinference, tool
 from tests.server.support import agent_run, batch, on_disk, served, span, until

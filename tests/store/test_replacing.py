@@ -3,8 +3,8 @@ from uuid import UUID
 import pytest
 
 from reasoning_memory import connect
+from reasoning_memory._store.engine_access import engine_of
 from reasoning_memory._store.merging import SeenRun, store_runs
-from reasoning_memory._store.sync import engine_of
 from reasoning_memory.formats import chat
 from tests.support.examples import made
 

@@ -103,7 +103,7 @@ async def replay(
         done = AgentRun.load(source)
     else:
         async with cli.open_existing(store, embedder) as opened:
-            done = _run_of(await cli.trace_by_id(opened, source))
+            done = _run_of(await opened.get_trace_by_prefix(source))
     if as_json:
         return print(inert_json(done.to_json()))
     printer = Printer()

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import aclosing
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Annotated
 from uuid import UUID
 
@@ -11,10 +11,10 @@ import typer
 from reasoning_memory import Capability, InvalidInputError, ReasoningMemoryError, ReasoningTrace, Store
 from reasoning_memory._cli import common as cli
 from reasoning_memory._cli.filters import FilterFlags, with_filter_flags
-from reasoning_memory._cli.output import index_with_progress, print_json, print_runs, short_id
+from reasoning_memory._cli.output import print_json, print_runs, short_id
+from reasoning_memory._model.records import LESSON_MODEL_KEY
 from reasoning_memory._runtime.terminal import inert
-from reasoning_memory._search.filters import query_of
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store import local
 
 from .._llm.providers import Endpoint
 from .._llm.session import Model, ModelSession
@@ -90,14 +90,13 @@ async def reflect(
 
 async def _without_lessons(store: Store, flags: FilterFlags, limit: int) -> list[ReasoningTrace]:
     """Newest first, without their steps."""
-    engine = engine_of(store)
-    engine.require(Capability.LIST, "reflect")
-    await index_with_progress(engine)
+    local.require(store, Capability.LIST, "reflect")
     filters = await flags.filters(store)
     if filters["status"] not in (None, "failed"):
         raise InvalidInputError(f"reflect is for failed runs, not those whose status is {filters['status']!r}.")
+    filters["status"] = "failed"
     found: list[ReasoningTrace] = []
-    async with aclosing(engine.catalogue.every(replace(query_of(filters), success=False), False)) as traces:
+    async with aclosing(store.iter_traces(order_dir="desc", with_steps=False, **filters)) as traces:
         async for trace in traces:
             if reflection.wants_lesson(trace):
                 found.append(trace)
@@ -153,7 +152,7 @@ async def _teach_one(store: Store, trace_id: UUID, session: ModelSession, report
         report.failures[str(trace_id)] = str(reason)
         cli.note(f"{short_id(trace)} has no lesson, since {reason}.")
         return None
-    if not await reflection.store_lesson(store, trace, lesson, report.model):
+    if not await store.explain_failure(trace.id, lesson, metadata={LESSON_MODEL_KEY: report.model}):
         cli.note(f"{short_id(trace)} was given a lesson, regraded or deleted meanwhile, and is left as it is.")
         return None
     report.lessons[str(trace_id)] = lesson

@@ -6,11 +6,10 @@ An agent reads only its run's user's traces, and with no user only those that ha
 import logging
 from collections.abc import Sequence
 
-from reasoning_memory import Capability, ReasoningMemoryError, ReasoningTrace, Store
+from reasoning_memory import ReasoningMemoryError, ReasoningTrace
 from reasoning_memory._index.run_text import requests_of
 from reasoning_memory._model.turns import TurnData
 from reasoning_memory._model.values import clip, to_json
-from reasoning_memory._store.sync import engine_of
 from reasoning_memory.formats import chat
 
 from .._llm.signatures import restored, unsigned
@@ -46,7 +45,7 @@ class Memory:
         descriptions = {tool.name: tool.description for tool in tools}
         try:
             best = await self._handle.use(
-                lambda store: _searchable(store).suggest_tools(
+                lambda store: store.suggest_tools(
                     task, limit=count, descriptions=descriptions, user_identifier=user or ""
                 )
             )
@@ -85,12 +84,6 @@ def history_of(session: Sequence[ReasoningTrace], issuer: str) -> list[Message]:
 def said_in(session: Sequence[ReasoningTrace]) -> list[str]:
     """What the user said in a session's runs, oldest first."""
     return [request for trace in reversed(session) for request in requests_of(trace)]
-
-
-def _searchable(store: Store) -> Store:
-    if Capability.SEARCH not in store.capabilities:
-        raise ReasoningMemoryError(f"This store ({engine_of(store).backend.name}) cannot search.")
-    return store
 
 
 def _turns_of(trace: ReasoningTrace, issuer: str) -> list[Message]:

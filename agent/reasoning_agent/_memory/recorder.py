@@ -8,7 +8,7 @@ from uuid import uuid4
 from reasoning_memory import InvalidInputError, Store, ToolCall, ToolCallStatus, TraceOutcome
 from reasoning_memory._model.errors import describe
 from reasoning_memory._model.turns import action_text, observation_text, without_empty
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 
 from .. import events
 from .._llm.call_pieces import Call, finished

@@ -9,7 +9,7 @@ from reasoning_memory._model.turns import parse_arguments
 from reasoning_memory._model.values import TooLargeError, to_json
 from reasoning_memory._redaction.intake import Intake
 from reasoning_memory._redaction.redactor import Redact
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 
 from .._llm.turn import chunks_of
 from .._records import AgentRun, AgentStep

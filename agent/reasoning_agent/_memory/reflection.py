@@ -6,10 +6,8 @@ from typing import Any
 from reasoning_memory import ReasoningTrace, Store
 from reasoning_memory._index.run_text import plain_text, requests_of
 from reasoning_memory._model.marker import without_marked
-from reasoning_memory._model.records import LESSON_MODEL_KEY
 from reasoning_memory._model.turns import without_empty
 from reasoning_memory._model.values import clip, to_json
-from reasoning_memory._store.sync import engine_of
 from reasoning_memory.formats import chat
 
 from .._llm.session import ModelSession
@@ -65,23 +63,6 @@ def lesson_in(turn: Turn) -> str:
     if len(lesson) > _LONGEST_LESSON:
         raise NoLesson(f"the model wrote {len(lesson):,} characters, and a lesson has at most {_LONGEST_LESSON}")
     return lesson
-
-
-async def store_lesson(store: Store, trace: ReasoningTrace, lesson: str, model: str) -> bool:
-    """Stores the lesson as the model's. False if the run was given one, regraded or deleted since it was read.
-
-    `grade` would not do: the check and the write must be one step, and the verdict must stay the run's own.
-    """
-    engine = engine_of(store)
-    text, mark = engine.intake.text(lesson, "lesson"), engine.intake.mapping({LESSON_MODEL_KEY: model}, "metadata")
-
-    def change(current: ReasoningTrace) -> ReasoningTrace:
-        if not wants_lesson(current):
-            return current
-        return current.model_copy(update={"lesson": text, "metadata": current.metadata | mark})
-
-    stored = await engine.require().update_trace(trace.id, change, None)
-    return stored is not None and stored.lesson == text and LESSON_MODEL_KEY in stored.metadata
 
 
 async def _nearest_success(store: Store, failed: ReasoningTrace) -> ReasoningTrace | None:

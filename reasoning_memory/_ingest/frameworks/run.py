@@ -19,8 +19,8 @@ from ..._model.turns import without_empty
 from ..._model.values import as_text
 from ..._runtime.threads import background_loop, block, running_loop
 from ..._runtime.user_code import Interrupted
+from ..._store.engine_access import engine_of
 from ..._store.store import Store
-from ..._store.sync import engine_of
 from ...formats._endings import Ending, ending_if_cut_off, ending_with, kind_named_in
 from ...formats._spans.payloads import within_limit
 from ..loop import Loop

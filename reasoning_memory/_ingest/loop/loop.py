@@ -19,9 +19,9 @@ from typing import Any, Generic
 from uuid import UUID
 
 from ..._model import checks as check
+from ..._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD
 from ..._model.errors import InvalidInputError
 from ..._model.records import TraceOutcome
-from ..._recall.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD
 from ..._recall.wording import pitfall_text
 from .judging import Judge, RunT, judged
 from .lookups import Lookups, Outages, UseStore

@@ -5,14 +5,13 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..._model import checks as check
-from ..._model.errors import InvalidInputError, NotFoundError
-from ..._model.records import Capability, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
+from ..._model.errors import NotFoundError
+from ..._model.filters import Filters, Status
+from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
 from ..._model.turns import action_text, observation_text
-from ..._model.values import clip, valid_text
-from ..._search.filters import Filters, Status
+from ..._model.values import clip
+from ..._store import local
 from ..._store.store import Store
-from ..._store.sync import engine_of
-from ...backend import TraceQuery
 from . import texts
 
 _NotBlank = Field(pattern=r"\S")
@@ -95,7 +94,7 @@ class Tools:
 
         A long run comes in pages, and long values are cut. The last line says how to get more.
         """
-        return texts.run_page(await self._trace(run_id, with_steps=True), page, step)
+        return texts.run_page(await self._trace(run_id), page, step)
 
     async def get_pitfalls(
         self,
@@ -153,31 +152,22 @@ class Tools:
         It replaces the verdict. Only successes are recalled as examples, but any run's lesson is. With no lesson the
         run keeps the one that it has, and "" removes it.
         """
-        trace = await self._trace(run_id, with_steps=False)
+        trace = await self._trace(run_id)
         graded = await self._store.grade(trace.id, success, lesson=lesson)
         return f"Run {graded.id} is now: {texts.status_of(graded)}, with {'a' if graded.lesson else 'no'} lesson."
 
     def _with_what_was_left_out(self, answer: str) -> str:
         """It gives no number, which would count other users' steps."""
-        if engine_of(self._store).vectors.left_out:
+        if local.texts_left_out(self._store):
             return f"{answer}\nSome steps have no vector yet, so they were matched by their words only."
         return answer
 
-    async def _trace(self, run_id: str, with_steps: bool) -> ReasoningTrace:
+    async def _trace(self, run_id: str) -> ReasoningTrace:
         """Another user's run gives the same error as one that does not exist, and makes no prefix ambiguous."""
-        engine, given = engine_of(self._store), valid_text(run_id.strip().lower())
-        if id := check.known_id(given):
-            found = await engine.require().get_traces([id], with_steps)
-        else:
-            engine.require(Capability.LIST, "list_traces")
-            query = TraceQuery(id_prefix=given, user_identifier=self._user, limit=2)
-            found = await engine.catalogue.page(query, with_steps) if given else []
-        found = [trace for trace in found if self._user in (None, trace.user_identifier)]
-        if not found:
-            raise NotFoundError(f"There is no run {clip(run_id, 80)!r}. find_runs gives the ids of runs.")
-        if len(found) > 1:
-            raise InvalidInputError(f"Several runs' ids start with {given!r}. Give the whole id.")
-        return found[0]
+        try:
+            return await self._store.get_trace_by_prefix(run_id.strip(), user_identifier=self._user)
+        except NotFoundError:
+            raise NotFoundError(f"There is no run {clip(run_id, 80)!r}. find_runs gives the ids of runs.") from None
 
 
 def _runs_text(runs: list[str]) -> str:

@@ -7,14 +7,14 @@ from contextlib import aclosing
 from pathlib import Path
 from uuid import UUID
 
-from ..._runtime.urls import full_url
-from ...backend import Backend, sqlite_path
+from ..._runtime.urls import full_url, sqlite_path
+from ..._store.local import StoreInfo
 from ...backend.sqlite_file import MEMORY
 from .limits import Limits
 from .span_file import SpanFile
 
 
-def span_file_path(url: str | None, backend: Backend) -> str:
+def span_file_path(url: str | None, backend: StoreInfo) -> str:
     """Beside a SQLite store. For any other, in the user's state folder, under a name made from its address."""
     if path := sqlite_path(full_url(url)):
         return MEMORY if path == MEMORY else f"{os.path.realpath(path)}.spans"
@@ -22,7 +22,7 @@ def span_file_path(url: str | None, backend: Backend) -> str:
     return str(folder / f"{backend.name}-{hashlib.sha256(backend.location.encode()).hexdigest()[:16]}.spans")
 
 
-async def forget_spans(url: str | None, backend: Backend, run_ids: Sequence[UUID], user: str | None) -> None:
+async def forget_spans(url: str | None, backend: StoreInfo, run_ids: Sequence[UUID], user: str | None) -> None:
     """Erases the waiting spans of these runs and of this user, if a server on this machine has kept any."""
     path = span_file_path(url, backend)
     if path != MEMORY and os.path.exists(path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._model.values import to_json
-from ..._store.engine import Engine
+from ..._store.local import StoreInfo
 
 _CONVERSATION = to_json([{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi!"}])
 
@@ -22,18 +22,17 @@ class FirstSteps(NamedTuple):
     needs_url: bool
 
 
-def first_steps(engine: Engine, url: str | None) -> FirstSteps | None:
+def first_steps(store: StoreInfo, url: str | None) -> FirstSteps | None:
     """None for a store in memory, which no other program can reach."""
-    backend = engine.backend
-    if backend.location.startswith("memory:"):
+    if store.location.startswith("memory:"):
         return None
-    if backend.name == "sqlite":  # Its whole path, since the commands may be run in any folder.
-        url = backend.location
+    if store.name == "sqlite":  # Its whole path, since the commands may be run in any folder.
+        url = store.location
     elif url and ("@" in url or "password" in url.lower()):
         url = None
     options = f"--store {shlex.quote(url)}" if url else '--store "${STORE_URL:?}"'
     arguments = repr(url) if url else 'os.environ["STORE_URL"]'
-    embedder = engine.vectors.embedder.id.name if engine.vectors.embedder else None
+    embedder = store.embedder_name
     if embedder is None or embedder.startswith("openai:"):
         options += f" --embedder {shlex.quote(embedder or 'none')}"
         arguments += f", embedder={embedder!r}"

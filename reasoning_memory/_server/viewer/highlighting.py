@@ -6,8 +6,8 @@ from itertools import islice
 
 from markupsafe import Markup, escape
 
+from ..._index.literals import literal_of
 from ..._index.words import LETTER, UNSPACED, WORD_EDGE, count_words, fold, position_before_folding
-from ..._search.literals import literal_of
 
 # Shorter words, such as "a" and "to", would light up every line.
 _SHORTEST_WORD = 3

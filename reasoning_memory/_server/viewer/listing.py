@@ -4,13 +4,11 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
 from ..._index.facets import group_key
+from ..._index.literals import literal_of
 from ..._model.errors import InvalidInputError, NotFoundError
+from ..._model.filters import Filters
 from ..._model.records import Capability, Hit, ReasoningTrace
-from ..._search.filters import Filters, query_of
-from ..._search.listing import trace_by_prefix
-from ..._search.literals import literal_of
 from ..._store.store import Store
-from ..._store.sync import engine_of
 from .selection import Group, Selection
 
 PAGE_SIZE = 50
@@ -38,7 +36,7 @@ async def page_of_runs(store: Store, selection: Selection) -> tuple[list[Reasoni
 
 async def each_run(store: Store, filters: Filters, group: Group | None) -> AsyncGenerator[ReasoningTrace, None]:
     """Newest first, and without their steps."""
-    async for trace in engine_of(store).catalogue.every(query_of(filters), with_steps=False):
+    async for trace in store.iter_traces(order_dir="desc", with_steps=False, **filters):
         if _is_in(trace, group):
             yield trace
 
@@ -63,7 +61,7 @@ async def run_named(store: Store, text: str) -> ReasoningTrace | None:
     """The run whose id this is, if the text is as much of one as the pages show."""
     if len(text) >= 8 and set(text.lower()) <= set("0123456789abcdef-"):
         with suppress(NotFoundError, InvalidInputError):  # No run's id starts so, or several do.
-            return await trace_by_prefix(engine_of(store).require(), text)
+            return await store.get_trace_by_prefix(text)
     return None
 
 

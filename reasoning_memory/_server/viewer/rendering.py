@@ -14,9 +14,8 @@ from ..._model.turns import TurnData, own_action, own_observation
 from ..._model.values import as_text, one_line
 from ..._runtime.terminal import inert
 from ..._runtime.threads import in_thread
-from ..._search.listing import trace_by_prefix
+from ..._store import local
 from ..._store.store import Store
-from ..._store.sync import engine_of
 from . import conversation, figures
 from .alignment import PlacedCall, arguments_of, placed_calls
 from .blocks import block_of
@@ -31,7 +30,7 @@ class Viewer:
     def __init__(self, store: Store, url: str | None) -> None:
         self.store = store
         self.url = url
-        self.engine = engine_of(store)
+        self.info = local.info_of(store)
         self.notices = Notices()
         self.templates = Environment(
             loader=PackageLoader(__package__),
@@ -53,9 +52,9 @@ class Viewer:
         )
         self.templates.globals.update(
             can={capability.value for capability in store.capabilities},
-            store_name=self.engine.backend.name,
-            has_embedder=self.engine.vectors.embedder is not None,
-            vectors=self.engine.vectors,
+            store_name=self.info.name,
+            has_embedder=self.info.has_embedder,
+            texts_left_out=partial(local.texts_left_out, store),
             failed_statuses=FAILED_STATUSES,
             untimed_key=UNTIMED_KEY,
             everything=Selection(),
@@ -94,7 +93,7 @@ class Viewer:
         """The whole run with this id, or with an id that starts so."""
         if session:  # Shows the store a trace that only its session reveals.
             await self.store.get_session_traces(session, limit=1)
-        return await trace_by_prefix(self.engine.require(), id)
+        return await self.store.get_trace_by_prefix(id)
 
     async def trace_asked_for(self, request: Request) -> ReasoningTrace:
         """The run that the request's path names."""

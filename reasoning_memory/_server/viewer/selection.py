@@ -9,8 +9,8 @@ from starlette.requests import Request
 
 from ..._model import checks as check
 from ..._model.errors import InvalidInputError
+from ..._model.filters import Filters, Status, typed_value
 from ..._model.values import to_json
-from ..._search.filters import Filters, Status, typed_value
 from ..._store.store import Store
 
 _METADATA = "metadata."

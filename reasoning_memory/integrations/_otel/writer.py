@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 from ..._model.errors import UnavailableError, describe
 from ..._model.records import ReasoningTrace
 from ..._runtime.threads import background_loop, block, running_loop
+from ..._store.engine_access import engine_of
 from ..._store.merging import SeenRun, store_runs, stored_views
 from ..._store.store import Store
-from ..._store.sync import engine_of
 from ...formats._spans.dialects import kind_of
 from ...formats._spans.pieces import Piece, runs_in
 

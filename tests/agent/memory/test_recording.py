@@ -15,7 +15,7 @@ from reasoning_agent.testing import Reply, ScriptedModel
 from reasoning_backends.nams.testing import Fault
 from reasoning_memory import ReasoningMemoryError, StorageError, TraceOutcome, connect, connect_sync
 from reasoning_memory._model.records import calls_of
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from tests.support.examples import command, program
 
 from ..llm.streams import add, chunk, sse

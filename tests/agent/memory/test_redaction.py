@@ -14,7 +14,7 @@ from reasoning_agent._tools.execution import MAX_RESULT_FOR_MODEL
 from reasoning_agent.testing import Reply
 from reasoning_memory import InvalidInputError, StorageError, TraceOutcome, connect_sync
 from reasoning_memory._model.records import calls_of
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from reasoning_memory.formats import import_files
 
 from ..llm.streams import add, chunk, sse

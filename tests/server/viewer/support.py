@@ -11,7 +11,8 @@ from bs4 import BeautifulSoup
 
 from reasoning_memory import ReasoningStep, ToolCall, connect_sync
 from reasoning_memory._server.viewer.app import build_app
-from reasoning_memory._store.sync import engine_of, store_behind
+from reasoning_memory._store.engine_access import engine_of
+from reasoning_memory._store.sync import store_behind
 from tests.support.examples import START, made
 
 # One transparent pixel.

@@ -8,8 +8,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...._model import checks as check
-from ...._model.errors import InvalidInputError, NotFoundError
-from ...._model.records import LESSON_MODEL_KEY, Capability, ReasoningTrace
+from ...._model.errors import InvalidInputError
+from ...._model.records import Capability, ReasoningTrace
+from ...._store import local
 from .. import listing
 from ..notices import Notice
 from ..rendering import Viewer, see_other
@@ -41,22 +42,11 @@ async def grade(viewer: Viewer, request: Request) -> Response:
 
 
 async def undo(viewer: Viewer, request: Request) -> Response:
-    """Puts back what a grade replaced. `grade` itself could not: a success drops the error kind for good."""
+    """The form has `notice`, the key of the notice that told of the grade."""
     notice = viewer.notices.get((await _form_of(request)).get("notice", ""))
     if not (notice and notice.before and notice.after):
         raise InvalidInputError("That grade can no longer be undone. Open the run, and grade it again or clear it.")
-    before, after = notice.before, notice.after
-
-    def restore(trace: ReasoningTrace) -> ReasoningTrace:
-        if _grade_of(trace) not in (_grade_of(after), _grade_of(before)):
-            raise InvalidInputError("The run has been graded again since, so nothing was undone.")
-        author = {key: value for key, value in before.metadata.items() if key == LESSON_MODEL_KEY}
-        earlier = {"metadata": trace.metadata | author, "error_kind": before.error_kind or trace.error_kind}
-        return trace.model_copy(update=_grade_of(before) | earlier)
-
-    trace = await viewer.engine.require().update_trace(before.id, restore, None)
-    if trace is None:
-        raise NotFoundError("That run has been deleted.")
+    trace = await local.undo_grade(viewer.store, notice.before, notice.after)
     key = viewer.notices.add(Notice("The grade is undone."))
     return see_other(
         viewer.run_url(trace, Selection.behind(request), notice=key, then=request.query_params.get("then"))
@@ -71,10 +61,6 @@ async def go_to_first(viewer: Viewer, request: Request) -> Response:
 async def go_to_next(viewer: Viewer, request: Request) -> Response:
     """Passes over a run without grading it."""
     return await _to_ungraded(viewer, Selection.behind(request), await viewer.trace_asked_for(request), None)
-
-
-def _grade_of(trace: ReasoningTrace) -> dict[str, object]:
-    return {"success": trace.success, "graded_at": trace.graded_at, "lesson": trace.lesson}
 
 
 async def _form_of(request: Request) -> dict[str, str]:

@@ -8,10 +8,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...._index.facets import canonical
+from ...._model.effect import ARM_KEY, WITHHELD
 from ...._model.errors import InvalidInputError
+from ...._model.filters import Filters
 from ...._model.records import UNTIMED_KEY, Capability, ReasoningTrace, Summary
-from ...._recall.effect import ARM_KEY, WITHHELD
-from ...._search.filters import Filters
+from ...._store import local
 from ...._store.store import Store
 from .. import figures
 from ..charts import Chart, Column, bar_chart
@@ -37,7 +38,7 @@ class Row(NamedTuple):
 
 async def show(viewer: Viewer, request: Request) -> Response:
     """Takes the list's filters, and `group`: "session", "user" or a metadata key."""
-    viewer.engine.require(Capability.LIST, "summarize")
+    local.require(viewer.store, Capability.LIST, "summarize")
     store, selection = viewer.store, Selection.of(request).filters_alone()
     form: dict[str, Any] = {
         "selection": selection,

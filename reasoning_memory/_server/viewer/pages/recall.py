@@ -5,6 +5,7 @@ from starlette.responses import Response
 
 from ...._model.errors import EmbedderError, InvalidInputError
 from ...._model.records import Capability, Recall
+from ...._store import local
 from ..problems import message_of, status_of
 from ..rendering import Viewer
 from ..selection import whole_number
@@ -14,7 +15,7 @@ _DEFAULTS = {"task": "", "user": "", "examples": "3", "max_chars": "4000"}
 
 async def show(viewer: Viewer, request: Request) -> Response:
     """As in an agent, a task with no user learns only from the runs that have none."""
-    viewer.engine.require(Capability.LIST, "recall")
+    local.require(viewer.store, Capability.LIST, "recall")
     form = {name: request.query_params.get(name) or default for name, default in _DEFAULTS.items()}
     recalled, problem, status = Recall(), None, 200
     try:

@@ -27,7 +27,7 @@ async def show(viewer: Viewer, request: Request) -> Response:
     except (EmbedderError, InvalidInputError) as error:
         return await viewer.page(request, "runs", status_of(error), **form, problem=message_of(error))
     if viewer.can(Capability.LIST) and not total and not selection.parameters:
-        return await viewer.page(request, "empty", steps=first_steps(viewer.engine, viewer.url))
+        return await viewer.page(request, "empty", steps=first_steps(viewer.info, viewer.url))
     return await viewer.page(
         request, "runs", **form, problem=None, traces=traces, total=total, page_size=listing.PAGE_SIZE
     )

@@ -23,7 +23,7 @@ class Similar(NamedTuple):
 async def show(viewer: Viewer, request: Request) -> Response:
     """Runs that are like a failure often failed too, so the nearest success is looked for by itself."""
     trace = await viewer.trace_asked_for(request)
-    query = _query_for(trace, viewer.engine.vectors.embedder is not None)
+    query = _query_for(trace, viewer.info.has_embedder)
     hits = await viewer.store.find(query or "", limit=_MOST_SHOWN + 1, wait=False)
     successes = [] if trace.success else await viewer.store.find(query or "", limit=1, status="success", wait=False)
     taken = {trace.id, *(hit.trace.id for hit in successes)}

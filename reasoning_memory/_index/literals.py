@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from .._index.words import UNSPACED, count_words, fold
+from .words import UNSPACED, count_words, fold
 
 # What people put around a term: quotes, brackets, sentence marks, and other search engines' operators.
 _AROUND = "\"'`“”\u2018\u2019«»「」()[]{}<>*+-~^#!?,;:。、\uff1f\uff01"

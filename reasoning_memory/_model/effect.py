@@ -1,0 +1,61 @@
+"""What `Store.effect` gives, and the metadata keys by which a run takes part in the comparison."""
+
+from dataclasses import dataclass
+
+#: The metadata key that says whether a run was shown recall, and its two values.
+ARM_KEY, SHOWN, WITHHELD = "recall", "shown", "withheld"
+#: The metadata key for the chance that recall would be withheld. Only a run that took part in a draw has it.
+HOLDOUT_KEY = "holdout"
+#: With fewer runs than this in a group, an interval cannot be trusted.
+FEWEST_RUNS = 10
+
+
+@dataclass(frozen=True)
+class Group:
+    """How many ended runs a group has, and how many of them have no verdict."""
+
+    runs: int
+    ungraded: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One measure's mean per run in each group, and their `difference`, which is shown minus withheld.
+
+    `low` and `high` bound its 95% interval, and are None if a group has too few runs. With no runs to compare, the
+    means and the difference are None too.
+    """
+
+    shown_runs: int
+    withheld_runs: int
+    shown: float | None = None
+    withheld: float | None = None
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def finding(self) -> str:
+        """How the measure is with recall: "higher", "lower", "cannot tell" or "too few runs"."""
+        if self.low is None or self.high is None:
+            return "too few runs"
+        if self.low > 0:
+            return "higher"
+        return "lower" if self.high < 0 else "cannot tell"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What recall did: the runs that were shown it, compared with those from which a draw withheld it."""
+
+    #: Each group has `runs`, the number of its ended runs, and `ungraded`, the number of those with no verdict.
+    shown: Group
+    withheld: Group
+    #: The comparison on each measure: "success", "calls", "failed_calls" and "tokens".
+    measures: dict[str, Comparison]
+    #: Runs left out because their holdout was 0 or 1, so that chance did not choose their group.
+    not_drawn: int
+    #: Runs left out because they have not ended.
+    unfinished: int
+    #: Runs left out because, at their holdout, one of the two groups has fewer than two runs.
+    unmatched: int

@@ -1,0 +1,85 @@
+"""What the command and the server need of a store in this process, and users are not promised."""
+
+from typing import NamedTuple
+
+from .._model.errors import InvalidInputError, NotFoundError
+from .._model.records import LESSON_MODEL_KEY, Capability, ReasoningTrace
+from .._runtime.progress import Progress, ShowProgress
+from .engine_access import engine_of
+from .store import Store
+
+
+class StoreInfo(NamedTuple):
+    """The `name` and `location` of a store's backend, and the name of its embedder."""
+
+    name: str
+    location: str
+    has_embedder: bool
+    embedder_name: str | None
+
+
+def info_of(store: Store) -> StoreInfo:
+    """Says what the store is. It holds no secret."""
+    backend, embedder = engine_of(store).backend, engine_of(store).vectors.embedder
+    return StoreInfo(backend.name, backend.location, embedder is not None, embedder.id.name if embedder else None)
+
+
+def require(store: Store, capability: Capability, feature: str) -> None:
+    """Raises `NotSupportedError` for the feature, if the store lacks the capability."""
+    engine_of(store).require(capability, feature)
+
+
+def require_embedder(store: Store) -> None:
+    """Raises `EmbedderError` if the store has no embedder."""
+    engine_of(store).vectors.require_embedder()
+
+
+def show_progress(store: Store, show: ShowProgress) -> None:
+    """Has `show` display the indexing and embedding that a lookup waits for, which are otherwise logged."""
+    engine = engine_of(store)
+    engine.catalogue.show_progress = engine.vectors.show_progress = show
+
+
+async def index_runs(store: Store) -> None:
+    """Indexes every run that waits, so that the next lookup need not."""
+    await engine_of(store).catalogue.current_index()
+
+
+def embed_only_on_demand(store: Store) -> None:
+    """Stops embedding in the background and on closing. A search or a flush still embeds."""
+    engine_of(store).vectors.works_unasked = False
+
+
+async def embed_what_is_quick(store: Store, progress: Progress) -> None:
+    """Embeds the tasks that wait, and the other texts only if they are few."""
+    await engine_of(store).vectors.flush_what_is_quick(progress)
+
+
+def texts_left_out(store: Store) -> int:
+    """How many texts had no vector after the last `embed_what_is_quick`, or the last search with `wait=False`."""
+    return engine_of(store).vectors.left_out
+
+
+async def compact(store: Store) -> None:
+    """Erases what deleted runs have left in the database's files."""
+    await engine_of(store).require().compact()
+
+
+async def undo_grade(store: Store, before: ReasoningTrace, after: ReasoningTrace) -> ReasoningTrace:
+    """Puts back what one grade replaced. `grade` itself could not: a success drops the error kind for good."""
+
+    def restore(trace: ReasoningTrace) -> ReasoningTrace:
+        if _grade_of(trace) not in (_grade_of(after), _grade_of(before)):
+            raise InvalidInputError("The run has been graded again since, so nothing was undone.")
+        author = {key: value for key, value in before.metadata.items() if key == LESSON_MODEL_KEY}
+        earlier = {"metadata": trace.metadata | author, "error_kind": before.error_kind or trace.error_kind}
+        return trace.model_copy(update=_grade_of(before) | earlier)
+
+    trace = await engine_of(store).require().update_trace(before.id, restore, None)
+    if trace is None:
+        raise NotFoundError("That run has been deleted.")
+    return trace
+
+
+def _grade_of(trace: ReasoningTrace) -> dict[str, object]:
+    return {"success": trace.success, "graded_at": trace.graded_at, "lesson": trace.lesson}
