@@ -165,7 +165,7 @@ class Tools:
     async def _trace(self, run_id: str) -> ReasoningTrace:
         """Another user's run gives the same error as one that does not exist, and makes no prefix ambiguous."""
         try:
-            return await self._store.get_trace_by_prefix(run_id.strip(), user_identifier=self._user)
+            return await self._store.get_trace_by_prefix(run_id.strip() or run_id, user_identifier=self._user)
         except NotFoundError:
             raise NotFoundError(f"There is no run {clip(run_id, 80)!r}. find_runs gives the ids of runs.") from None
 
