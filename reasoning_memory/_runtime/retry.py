@@ -1,4 +1,4 @@
-"""Trying again, for a backend whose server can be away or can refuse the loser of a race."""
+"""The one backoff loop: for a server that can be away, or can refuse the loser of a race."""
 
 import asyncio
 import random
@@ -10,19 +10,20 @@ from .._model.errors import InvalidInputError
 
 T = TypeVar("T")
 
-_FIRST_PAUSE_SECONDS = 0.005
-_LONGEST_PAUSE_SECONDS = 0.5
 
-
-def check_timeout(timeout: object) -> float:
-    """The option `timeout` as seconds. Raises `InvalidInputError` unless it is a number, 0 or more."""
+def check_timeout(timeout: object, name: str = "timeout") -> float:
+    """The option as seconds. Raises `InvalidInputError` unless it is a number, 0 or more."""
     if not isinstance(timeout, int | float) or not timeout >= 0:
-        raise InvalidInputError(f"timeout must be a number of seconds, 0 or more, not {timeout!r}.")
+        raise InvalidInputError(f"{name} must be a number of seconds, 0 or more, not {timeout!r}.")
     return timeout
 
 
 async def retrying(
-    attempt: Callable[[], Awaitable[T]], patience: Callable[[Exception], float], *, has_answered: bool = True
+    attempt: Callable[[], Awaitable[T]],
+    patience: Callable[[Exception], float],
+    *,
+    has_answered: bool = True,
+    pauses: tuple[float, float] = (0.005, 0.5),
 ) -> T:
     """Repeats `attempt`, with growing pauses, until it succeeds or patience ends. Then its last error is raised.
 
@@ -31,8 +32,9 @@ async def retrying(
         patience: For how many seconds an attempt that failed with this error is repeated; 0 for not at all. They run
             from the first failure, which a dead connection can take long to show.
         has_answered: False has them run from the start, for a server that is more likely misnamed than away.
+        pauses: The first pause and the longest, in seconds. An error with a `retry_after` names its own pause.
     """
-    pause = _FIRST_PAUSE_SECONDS
+    pause, longest_pause = pauses
     failing_since = None if has_answered else time.monotonic()
     while True:
         try:
@@ -41,5 +43,6 @@ async def retrying(
             failing_since = failing_since or time.monotonic()
             if time.monotonic() - failing_since >= patience(error):
                 raise
-        await asyncio.sleep(pause * random.uniform(0.5, 1.5))
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            asked_pause = getattr(error, "retry_after", None)
+        await asyncio.sleep(pause * random.uniform(0.5, 1.5) if asked_pause is None else asked_pause)
+        pause = min(2 * pause, longest_pause)

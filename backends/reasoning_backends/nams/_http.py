@@ -1,9 +1,8 @@
 """Requests to NAMS: the URL, the key, retries, and statuses as typed errors."""
 
-import asyncio
 import ipaddress
+import math
 import os
-import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from reasoning_memory import AuthenticationError, InvalidInputError, NotFoundErr
 from reasoning_memory.backend import (
     describe,
     one_line,
+    retrying,
 )
 
 Json = dict[str, Any]
@@ -101,22 +101,28 @@ class Http:
     async def _retrying(
         self, send: Callable[[], Awaitable[Json]], look_for_it: Callable[[], Awaitable[Json | None]] | None
     ) -> Json:
-        attempt = 0
-        while True:
-            try:
-                return await send()
-            except _Retryable as failure:
-                pause = min(self._backoff * 2**attempt, 20 * self._backoff) * random.uniform(0.75, 1.25)
-                pause = pause if failure.retry_after is None else failure.retry_after
-                if pause > _LONGEST_PAUSE:
-                    raise UnavailableError(f"NAMS asks to wait {pause:g} seconds: {failure}") from None
-                if attempt < self._retries:
-                    await asyncio.sleep(pause)
-                if failure.may_have_applied and look_for_it and (found := await look_for_it()):
-                    return found
-                if attempt >= self._retries:
-                    raise UnavailableError(f"NAMS at {self._base_url} is unavailable: {failure}") from None
-                attempt += 1
+        failures: list[_Retryable] = []
+
+        async def applied_after_all() -> Json | None:
+            return await look_for_it() if look_for_it and failures and failures[-1].may_have_applied else None
+
+        async def attempt() -> Json:
+            return await applied_after_all() or await send()
+
+        def patience(error: Exception) -> float:
+            if not isinstance(error, _Retryable):
+                return 0
+            if (error.retry_after or 0) > _LONGEST_PAUSE:
+                raise UnavailableError(f"NAMS asks to wait {error.retry_after:g} seconds: {error}") from None
+            failures.append(error)
+            return math.inf if len(failures) <= self._retries else 0
+
+        try:
+            return await retrying(attempt, patience, pauses=(self._backoff, 20 * self._backoff))
+        except _Retryable as failure:
+            if found := await applied_after_all():
+                return found
+            raise UnavailableError(f"NAMS at {self._base_url} is unavailable: {failure}") from None
 
     async def _send(self, method: str, path: str, **content: Any) -> Json:
         try:
