@@ -13,6 +13,7 @@ from .._model.values import from_json, one_line, storable, to_json
 from .._runtime.retry import check_timeout, retrying
 from .._runtime.urls import sqlite_path
 from ._backend import Backend
+from ._merging import Merge, MergePlan
 from ._paging import scan_pages
 from ._queries import SimilarRun, ToolCounts, TraceQuery, VectorQuery
 from ._rows import (
@@ -45,6 +46,8 @@ __all__ = [
     "Failure",
     "GroupTotals",
     "Lease",
+    "Merge",
+    "MergePlan",
     "Passage",
     "Pending",
     "Row",

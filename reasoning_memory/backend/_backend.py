@@ -10,6 +10,8 @@ from uuid import UUID
 
 from .._model.errors import NotSupportedError
 from .._model.records import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall, calls_of
+from . import _growing
+from ._merging import Merge
 from ._queries import SimilarRun, ToolCounts, TraceQuery, VectorQuery
 from ._run_index import RunIndex
 from ._vectors import Backlog, EmbedderId, Lease, Pending, Vector
@@ -86,6 +88,28 @@ class Backend(ABC):
 
         A trace or step whose id is in `vectors` takes that vector, or with None never gets one. The rest take `mark`.
         """
+
+    async def merge_traces(self, merges: Sequence[Merge], mark: str) -> None:
+        """Reads the traces that the merges name and carries out their `MergePlan`, atomically.
+
+        The default is atomic for a run that is new or has only grown, and replaces any other just after reading it.
+        """
+        await _growing.merge_traces(self, merges, mark)
+
+    async def extend_trace(
+        self,
+        trace_id: UUID,
+        change: Callable[[ReasoningTrace], ReasoningTrace],
+        steps: Sequence[ReasoningStep],
+        mark: str,
+    ) -> ReasoningTrace | None:
+        """Like `update_trace`, and stores these steps with their calls too. It is how a run is stored as it goes.
+
+        A step that is stored already is updated, and its calls are replaced. Any other is appended. The default reads
+        the whole trace each time.
+        """
+        found = await self.get_traces([trace_id], with_steps=True)
+        return await _growing.extend_trace(self, found[0], change, steps, mark) if found else None
 
     async def adopt_traces(self, traces: Sequence[ReasoningTrace]) -> None:
         """Called before a migration's `put_traces`, for a store that keeps no ids to recognise an earlier copy."""

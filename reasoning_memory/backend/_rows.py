@@ -16,6 +16,11 @@ M = TypeVar("M", bound=Model)
 #: A model's fields by name, each of them text, a number, a bool or None.
 Row = dict[str, Any]
 
+#: The fields that `Backend.update_trace` may change.
+CHANGING_TRACE_FIELDS = (
+    *("outcome", "success", "error_kind", "metrics", "related_entities", "completed_at"),
+    *("triggered_by_message_id", "metadata", "lesson", "graded_at"),
+)
 #: The fields that `Backend.update_step` may change.
 CHANGING_STEP_FIELDS = ("thought", "action", "observation", "metadata")
 #: The fields that `Backend.update_call` may change.

@@ -8,6 +8,7 @@ from reasoning_memory.backend import (
     Backend,
     Backlog,
     EmbedderId,
+    Merge,
     Pending,
     ToolCounts,
     TraceQuery,
@@ -92,6 +93,18 @@ class BoltBackend(Backend):
         self, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, Vector | None]
     ) -> None:
         await self._server.transact(lambda run: writes.put_traces(run, traces, mark, vectors))
+
+    async def merge_traces(self, merges: Sequence[Merge], mark: str) -> None:
+        await self._server.transact(lambda run: writes.merge_traces(run, merges, mark))
+
+    async def extend_trace(
+        self,
+        trace_id: UUID,
+        change: Callable[[ReasoningTrace], ReasoningTrace],
+        steps: Sequence[ReasoningStep],
+        mark: str,
+    ) -> ReasoningTrace | None:
+        return await self._server.transact(lambda run: writes.extend_trace(run, trace_id, change, steps, mark))
 
     async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
         return await reads.get_traces(self._server, ids, with_steps)

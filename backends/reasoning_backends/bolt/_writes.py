@@ -9,6 +9,8 @@ from reasoning_memory import EntityRef, ReasoningStep, ReasoningTrace, ToolCall
 from reasoning_memory.backend import (
     CHANGING_CALL_FIELDS,
     CHANGING_STEP_FIELDS,
+    Merge,
+    MergePlan,
     Row,
     Vector,
     VectorPlan,
@@ -20,9 +22,24 @@ from reasoning_memory.backend import (
     step_row,
     trace_row,
 )
+from reasoning_memory.backend._merging import replaced_by
 
 from . import _tools as tools
-from ._graph import CALL, KINDS, STEP, TRACE, TRACKED, UNINDEXED, lock, micros_of, note_change, step_from, time_from
+from ._graph import (
+    CALL,
+    KINDS,
+    STEP,
+    TRACE,
+    TRACKED,
+    UNINDEXED,
+    lock,
+    micros_of,
+    note_change,
+    step_from,
+    time_from,
+    trace_columns,
+    trace_from,
+)
 from ._server import IdTakenError, Run, Server
 
 
@@ -43,6 +60,8 @@ _CREATE_CALL = f"""CREATE (s)-[:USES_TOOL]->(c:ToolCall:{TRACKED} {{
     position: position, timestamp: {time_from("call.created_at")},
     {_copied("call", *(name for name in ToolCall.model_fields if name not in ("step_id", "created_at")))}
     }})-[:INSTANCE_OF]->(tool)"""
+_CREATE_CALLS = f"""WITH s, step UNWIND range(0, size(step.calls) - 1) AS position
+    WITH s, position, step.calls[position] AS call MATCH (tool:Tool {{name: call.tool_name}}) {_CREATE_CALL}"""
 _MARK_STEP = "s.embedding_mark = CASE WHEN s.embedding_skipped THEN null ELSE coalesce($mark, s.embedding_mark) END"
 
 # Edges for Cypher users and for the peer. We read ids and entities back from properties.
@@ -66,13 +85,13 @@ _LINKS = {
 _DROP_ENTRY = """FOREACH (part IN [(t)-[:INDEXED_AS]->(part) | part] | DETACH DELETE part)
     REMOVE t.index_is_current, t.index_tokens, t.index_words, t.index_facets, t.index_counts"""
 
+# Needs the step `s`, and binds `calls` to what the statistics knew of them.
+_REMOVE_CALLS = f"""CALL (s) {{
+    MATCH (s)-[:USES_TOOL]->(c) {lock("c")}
+    WITH c, c {{.tool_name, .status, .duration_ms, created_at: {micros_of("c.timestamp")}}} AS counted
+    DETACH DELETE c RETURN collect(counted) AS calls }}"""
 _REMOVE_STEPS = f"""UNWIND $ids AS id MATCH (t:ReasoningTrace {{id: id}}) {lock("t")}
-    WITH t MATCH (t)-[:HAS_STEP]->(s) {lock("s")}
-    WITH s CALL (s) {{
-        MATCH (s)-[:USES_TOOL]->(c) {lock("c")}
-        WITH c, c {{.tool_name, .status, .duration_ms, created_at: {micros_of("c.timestamp")}}} AS counted
-        DETACH DELETE c RETURN collect(counted) AS calls
-    }}
+    WITH t MATCH (t)-[:HAS_STEP]->(s) {lock("s")} WITH s {_REMOVE_CALLS}
     DETACH DELETE s WITH calls UNWIND calls AS call RETURN call"""
 
 
@@ -168,9 +187,9 @@ async def update_trace(
     before = read_trace(rows[0][0])
     trace = change(before)
     row = _trace(trace, {})
-    # Times that stand are not written again: the peer's are finer than ours.
-    cypher = f"{match} SET t += $properties, t.completed_at = coalesce(t.completed_at, {time_from('$completed_at')})"
-    cypher += f", t.graded_at = {time_from('$graded_at')}"
+    cypher = f"{match} SET t += $properties, t.graded_at = {time_from('$graded_at')}"
+    if trace.completed_at != before.completed_at:  # A time that stands is not written again: the peer's are finer.
+        cypher += f", t.completed_at = {time_from('$completed_at')}"
     if (trace.outcome, trace.lesson) != (before.outcome, before.lesson):
         cypher += _drop_passages("p.step_number IS NULL")
     links = {}
@@ -250,9 +269,7 @@ async def put_traces(
 
     await run(
         f"""UNWIND $traces AS trace MATCH (t:ReasoningTrace {{id: trace[0]}})
-        UNWIND trace[1] AS step WITH t, step, step.step_number AS number {_CREATE_STEP}
-        WITH s, step UNWIND range(0, size(step.calls) - 1) AS position WITH s, position, step.calls[position] AS call
-        MATCH (tool:Tool {{name: call.tool_name}}) {_CREATE_CALL}""",
+        UNWIND trace[1] AS step WITH t, step, step.step_number AS number {_CREATE_STEP} {_CREATE_CALLS}""",
         traces=[[str(trace.id), list(map(nested, trace.steps))] for trace in traces if trace.steps],
     )
     await tools.forget_last_use(run, removed)
@@ -265,6 +282,58 @@ async def put_traces(
                 CALL db.create.setNodeVectorProperty(n, '{kind.vector}', row[1])""",
                 rows=rows,
             )
+
+
+async def merge_traces(run: Run, merges: Sequence[Merge], mark: str) -> None:
+    # Only a node can be locked, so one stands in for each missing trace until it is written, or deleted below.
+    rows = await run(
+        f"""UNWIND $ids AS id MERGE (t:ReasoningTrace {{id: id}}) ON CREATE SET t._missing = true {lock("t")}
+        WITH t, t._missing AS missing REMOVE t._missing
+        RETURN collect(CASE WHEN missing THEN t.id END),
+            collect(CASE WHEN missing IS NULL THEN [{trace_columns(with_steps=True)}] END)""",
+        ids=list(map(str, MergePlan.ids_to_read(merges))),
+    )
+    missing, stored = rows[0]
+    plan = MergePlan(merges, map(trace_from, stored))
+    if plan.traces:
+        await put_traces(run, plan.traces, mark, plan.vectors)
+    if unwanted := {*map(UUID, missing), *plan.outdated} - {trace.id for trace in plan.traces}:
+        await delete_traces(run, list(unwanted))
+
+
+async def extend_trace(
+    run: Run,
+    trace_id: UUID,
+    change: Callable[[ReasoningTrace], ReasoningTrace],
+    steps: Sequence[ReasoningStep],
+    mark: str,
+) -> ReasoningTrace | None:
+    rows = await run(
+        f"""MATCH (t:ReasoningTrace {{id: $id}}) {lock("t")}
+        WITH t OPTIONAL MATCH (t)-[:HAS_STEP]->(s:ReasoningStep) WHERE s.id IN $step_ids
+        WITH s {_REMOVE_CALLS} RETURN s.id, calls""",
+        id=str(trace_id),
+        step_ids=[str(step.id) for step in steps],
+    )
+    if not rows:
+        return None
+    held, removed = {id for id, _ in rows}, [read_call(call) for _, calls in rows for call in calls]
+    calls = [call for step in steps for call in step.tool_calls]
+    await tools.apply(run, calls, removed)
+    for step in steps:
+        find_step = f"""MATCH (t:ReasoningTrace {{id: step.trace_id}})
+            WITH t, step, COUNT {{ (t)-[:HAS_STEP]->() }} + 1 AS number {_CREATE_STEP}"""
+        if str(step.id) in held:
+            await update_step(run, step.id, replaced_by(step), mark)
+            find_step = "MATCH (s:ReasoningStep {id: step.id})"
+        row = step_row(step) | _marking(mark if step.generate_embedding else None)
+        row["calls"] = list(map(call_row, step.tool_calls))
+        await run(f"WITH $step AS step {find_step} {_CREATE_CALLS}", step=row)
+    if {(call.tool_name, call.created_at) for call in removed} - {(call.tool_name, call.created_at) for call in calls}:
+        await tools.forget_last_use(run, removed)
+    for name, links in _links([], calls).items():
+        await run(_LINKS[name], **{name: links})
+    return await update_trace(run, trace_id, change, None)  # Last, since it ties entities to the last step.
 
 
 async def delete_traces(run: Run, trace_ids: Sequence[UUID]) -> int:

@@ -20,6 +20,7 @@ from reasoning_memory.backend import (
     Backend,
     TraceQuery,
     Vector,
+    _growing,
     same_trace,
 )
 from reasoning_memory.backend.sqlite_file import MEMORY, SqliteFile
@@ -168,6 +169,17 @@ class NamsBackend(Backend):
                 except InvalidInputError:  # Sending it again cannot help, so a corrected one may take its id.
                     await self._ledger_file.write(partial(ledger.forget, trace_id=trace.id))
                     raise
+
+    async def extend_trace(
+        self,
+        trace_id: UUID,
+        change: Callable[[ReasoningTrace], ReasoningTrace],
+        steps: Sequence[ReasoningStep],
+        mark: str,
+    ) -> ReasoningTrace | None:
+        """Like the default, but it reads the ledger, and spares the service a request for the whole conversation."""
+        stored = await self._ledger_file.read(lambda db: ledger.trace(db, trace_id, with_steps=True))
+        return stored and await _growing.extend_trace(self, stored, change, steps, mark)
 
     async def adopt_traces(self, traces: Sequence[ReasoningTrace]) -> None:
         if Capability.DURABLE_TRACES in self.capabilities:

@@ -17,6 +17,7 @@ from reasoning_memory.backend import (
     Backlog,
     EmbedderId,
     Lease,
+    Merge,
     Pending,
     SimilarRun,
     ToolCounts,
@@ -113,6 +114,18 @@ class PostgresBackend(Backend):
             stored = await self.get_vectors([trace.id for trace in traces], with_steps=True)
             vectors = {**vectors, **{id: None for id, vector in stored.items() if vector is None}}
         await self._server.write(lambda db: writes.put_traces(db, traces, mark, vectors))
+
+    async def merge_traces(self, merges: Sequence[Merge], mark: str) -> None:
+        await self._server.write(lambda db: writes.merge_traces(db, merges, mark))
+
+    async def extend_trace(
+        self,
+        trace_id: UUID,
+        change: Callable[[ReasoningTrace], ReasoningTrace],
+        steps: Sequence[ReasoningStep],
+        mark: str,
+    ) -> ReasoningTrace | None:
+        return await self._server.write(lambda db: writes.extend_trace(db, trace_id, change, steps, mark))
 
     async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
         read = self._server.read if with_steps else self._server.read_once

@@ -7,6 +7,8 @@ from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
 from reasoning_memory.backend import (
     CHANGING_CALL_FIELDS,
     CHANGING_STEP_FIELDS,
+    Merge,
+    MergePlan,
     Row,
     Vector,
     VectorPlan,
@@ -15,6 +17,8 @@ from reasoning_memory.backend import (
     step_row,
     trace_row,
 )
+from reasoning_memory.backend._merging import replaced_by
+from reasoning_memory.backend._rows import CHANGING_TRACE_FIELDS
 
 from . import _reads as reads
 from . import _shared_vectors as shared_vectors
@@ -22,8 +26,6 @@ from ._entries import delete_passages
 from ._reads import CALL_COLUMNS, STEP_COLUMNS, TRACE_COLUMNS
 from ._session import Session
 from ._values import as_parameters
-
-_FIXED_TRACE_FIELDS = ("id", "session_id", "user_identifier", "task", "started_at", "generate_embedding")
 
 
 def _update(table: str, columns: Sequence[str]) -> str:
@@ -40,7 +42,7 @@ _ADD_STEP = """SELECT $store.add_step(
 _ADD_CALL = """SELECT $store.add_call(
     %(id)s, %(step_id)s, %(created_at)s, %(duration_ms)s, %(tool_name)s, %(status)s, %(message_id)s, %(error)s,
     %(arguments)s, %(result)s, %(touched_entities)s, %(metadata)s, %(observation)s, %(mark)s)"""
-_UPDATE_TRACE = _update("traces", [name for name in TRACE_COLUMNS if name not in _FIXED_TRACE_FIELDS])
+_UPDATE_TRACE = _update("traces", CHANGING_TRACE_FIELDS)
 _UPDATE_STEP = _update("steps", CHANGING_STEP_FIELDS)
 _UPDATE_CALL = _update("calls", CHANGING_CALL_FIELDS)
 
@@ -114,9 +116,45 @@ async def update_call(db: Session, call_id: UUID, change: Callable[[ToolCall], T
     return call
 
 
+async def merge_traces(db: Session, merges: Sequence[Merge], mark: str) -> None:
+    (held,) = await db.column("SELECT $store.lock_traces(%(ids)s)", ids=MergePlan.ids_to_read(merges))
+    plan = MergePlan(merges, await reads.traces_by_id(db, held, with_steps=True) if held else [])
+    # A trace that another client has added since is not replaced. Its key clashes, and the merge is tried again.
+    if plan.traces:
+        await put_traces(db, plan.traces, mark, plan.vectors, [trace.id for trace in plan.traces if trace.id in held])
+    await delete_traces(db, plan.outdated)
+
+
+async def extend_trace(
+    db: Session,
+    trace_id: UUID,
+    change: Callable[[ReasoningTrace], ReasoningTrace],
+    steps: Sequence[ReasoningStep],
+    mark: str,
+) -> ReasoningTrace | None:
+    if (trace := await update_trace(db, trace_id, change, None)) is None:
+        return None
+    ids = [step.id for step in steps]
+    held = await db.column("SELECT id FROM $store.steps WHERE id = ANY (%(ids)s)", ids=ids) if steps else []
+    for step in steps:
+        if step.id in held:
+            await update_step(db, step.id, replaced_by(step), mark)
+            await db.rows("DELETE FROM $store.calls WHERE step_id = %(id)s", id=step.id)
+        else:
+            await add_step(db, step.model_copy(), mark if step.generate_embedding else None)
+        for call in step.tool_calls:
+            await add_call(db, call, None, mark)
+    return trace
+
+
 async def put_traces(
-    db: Session, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, Vector | None]
+    db: Session,
+    traces: Sequence[ReasoningTrace],
+    mark: str,
+    vectors: Mapping[UUID, Vector | None],
+    replaceable: list[UUID] | None = None,
 ) -> None:
+    """With `replaceable`, only the stored traces of those ids are replaced."""
     traces = sorted(traces, key=lambda trace: trace.id)  # Two clients then wait for each other in one order.
     steps = [step for trace in traces for step in trace.steps]
     plan = VectorPlan(traces, mark, vectors)
@@ -130,7 +168,7 @@ async def put_traces(
         vector = {"mark": plan.mark_of(id), "vector_id": vector_ids[kind].get(id)}
         return as_parameters(row) | vector | {"generate_embedding": not plan.never_embedded(id)}
 
-    _, unlinked = await _delete(db, [trace.id for trace in traces])
+    _, unlinked = await _delete(db, [trace.id for trace in traces] if replaceable is None else replaceable)
     await db.copy(
         "traces", (*TRACE_COLUMNS, "mark", "vector_id"), (with_vector("trace", t.id, trace_row(t)) for t in traces)
     )
@@ -158,7 +196,7 @@ async def delete_traces(db: Session, ids: list[UUID]) -> list[UUID]:
 
 async def _delete(db: Session, ids: list[UUID]) -> tuple[list[UUID], dict[str, list[UUID]]]:
     """Gives the traces that existed, and for each kind of row the vectors that they used."""
-    (held,) = await db.column("SELECT $store.lock_traces(%(ids)s)", ids=ids)
+    (held,) = await db.column("SELECT $store.lock_traces(%(ids)s)", ids=ids) if ids else [[]]
     if not held:
         return [], {}
     used = {

@@ -12,6 +12,7 @@ from reasoning_memory.backend import (
     Backend,
     Backlog,
     EmbedderId,
+    Merge,
     Pending,
     SimilarRun,
     ToolCounts,
@@ -89,6 +90,19 @@ class SqliteBackend(Backend):
     ) -> None:
         if await self._writer.write(lambda db: writes.put_traces(db, traces, mark, vectors)):
             self._has_deleted_words = True
+
+    async def merge_traces(self, merges: Sequence[Merge], mark: str) -> None:
+        if await self._writer.write(lambda db: writes.merge_traces(db, merges, mark)):
+            self._has_deleted_words = True
+
+    async def extend_trace(
+        self,
+        trace_id: UUID,
+        change: Callable[[ReasoningTrace], ReasoningTrace],
+        steps: Sequence[ReasoningStep],
+        mark: str,
+    ) -> ReasoningTrace | None:
+        return await self._writer.write(lambda db: writes.extend_trace(db, trace_id, change, steps, mark))
 
     async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
         clause = f"WHERE id {IN_LIST}"

@@ -8,6 +8,8 @@ from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
 from reasoning_memory.backend import (
     CHANGING_CALL_FIELDS,
     CHANGING_STEP_FIELDS,
+    Merge,
+    MergePlan,
     Vector,
     VectorPlan,
     call_row,
@@ -16,6 +18,8 @@ from reasoning_memory.backend import (
     step_row,
     trace_row,
 )
+from reasoning_memory.backend._merging import replaced_by
+from reasoning_memory.backend._rows import CHANGING_TRACE_FIELDS
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 from . import _reads as reads
@@ -42,19 +46,7 @@ _INSERT_STEP = _insert(
     step_number="(SELECT coalesce(max(step_number), 0) + 1 FROM steps WHERE trace = t.key)",
 )
 _INSERT_CALL = _insert("calls", CALL_COLUMNS, "FROM steps s WHERE s.id = :step_id", step="s.key")
-_UPDATE_TRACE = _update(
-    "traces",
-    "outcome",
-    "success",
-    "error_kind",
-    "metrics",
-    "related_entities",
-    "completed_at",
-    "triggered_by_message_id",
-    "metadata",
-    "lesson",
-    "graded_at",
-)
+_UPDATE_TRACE = _update("traces", *CHANGING_TRACE_FIELDS)
 _UPDATE_STEP = _update("steps", *CHANGING_STEP_FIELDS)
 _UPDATE_CALL = _update("calls", *CHANGING_CALL_FIELDS)
 _MARK_STEP = "UPDATE steps SET mark = ? WHERE id = ? AND embed"
@@ -135,6 +127,31 @@ def put_traces(
     store_vectors(db, "trace", plan.ready_vectors("trace"))
     store_vectors(db, "step", plan.ready_vectors("step"))
     return replaced
+
+
+def merge_traces(db: Connection, merges: Sequence[Merge], mark: str) -> int:
+    """Gives how many traces it replaced or deleted."""
+    stored = reads.traces(db, f"WHERE id {IN_LIST}", list_parameter(MergePlan.ids_to_read(merges)), with_steps=True)
+    plan = MergePlan(merges, stored.values())
+    return put_traces(db, plan.traces, mark, plan.vectors) + (delete_traces(db, plan.outdated) if plan.outdated else 0)
+
+
+def extend_trace(
+    db: Connection,
+    trace_id: UUID,
+    change: Callable[[ReasoningTrace], ReasoningTrace],
+    steps: Sequence[ReasoningStep],
+    mark: str,
+) -> ReasoningTrace | None:
+    if (trace := update_trace(db, trace_id, change, None)) is None:
+        return None
+    for step in steps:
+        if update_step(db, step.id, replaced_by(step), mark):
+            db.execute("DELETE FROM calls WHERE step = (SELECT key FROM steps WHERE id = ?)", (str(step.id),))
+        else:
+            add_step(db, step.model_copy(), mark if step.generate_embedding else None)
+        db.executemany(_INSERT_CALL, map(call_row, step.tool_calls))
+    return trace
 
 
 def delete_traces(db: Connection, ids: Sequence[UUID]) -> int:
