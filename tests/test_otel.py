@@ -10,7 +10,7 @@ from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.test import TestModel
 
 from reasoning_backends.sqlite._backend import SqliteBackend
-from reasoning_memory import InvalidInputError, UnavailableError, connect, connect_sync, otel
+from reasoning_memory import InvalidInputError, UnavailableError, connect, connect_sync
 from reasoning_memory._model.records import calls_of
 from reasoning_memory.formats import otlp
 from reasoning_memory.otel import ReasoningSpanProcessor
@@ -358,14 +358,14 @@ def test_content_that_the_sdk_lost_gets_one_warning_that_names_the_setting(live,
 @pytest.fixture
 def store_is_up(monkeypatch):
     """While this is clear, SQLite is as good as locked."""
-    is_up, put_traces = threading.Event(), SqliteBackend.put_traces
+    is_up, merge_traces = threading.Event(), SqliteBackend.merge_traces
 
-    async def put_or_fail(*arguments):
+    async def merge_or_fail(*arguments):
         if not is_up.is_set():
             raise UnavailableError("The database is locked.")
-        await put_traces(*arguments)
+        await merge_traces(*arguments)
 
-    monkeypatch.setattr(SqliteBackend, "put_traces", put_or_fail)
+    monkeypatch.setattr(SqliteBackend, "merge_traces", merge_or_fail)
     return is_up
 
 
@@ -379,9 +379,8 @@ def test_runs_wait_for_a_store_that_is_away(live, store_is_up, caplog):
     assert len(spans.stored()) == 20 and "lost" not in caplog.text
 
 
-def test_runs_that_the_store_never_takes_are_counted_at_shutdown(live, store_is_up, caplog, monkeypatch):
-    monkeypatch.setattr(otel, "_SECONDS_TO_FINISH", 0.3)
-    spans = live()
+def test_runs_that_the_store_never_takes_are_counted_at_shutdown(live, store_is_up, caplog):
+    spans = live(shutdown_timeout=0.3)
     assert spans.stored() == []
     for _ in range(20):
         spans.start(attributes=AGENT).end()

@@ -112,14 +112,14 @@ class Agent(BaseAgent):
             ProviderError: The model's server failed or refused the request. The run is stored as far as it got.
             StorageError: The store cannot be opened or read. If it fails later, the run is saved as a file instead.
         """
-        return self._handle.wait_for_run(self.arun(*args, **kwargs))
+        return self._wait_for_run(self.arun(*args, **kwargs))
 
     def get_reasoning(self, session_id: str, *, user_identifier: str | None = None) -> Reasoning:
         """That user's latest run in the session, or an empty `Reasoning`. Raises `StorageError` if the store fails."""
-        latest = self._handle.wait_for_read(self._memory.session(session_id, user_identifier, limit=1))
+        latest = self._wait_for_read(self._memory.session(session_id, user_identifier, limit=1))
         return reasoning_of(latest[0]) if latest else Reasoning()
 
     def get_reasoning_history(self, session_id: str, *, user_identifier: str | None = None) -> list[Reasoning]:
         """That user's runs in the session, oldest first. Raises `StorageError` if the store fails."""
-        traces = self._handle.wait_for_read(self._memory.session(session_id, user_identifier, limit=2**30))
+        traces = self._wait_for_read(self._memory.session(session_id, user_identifier, limit=2**30))
         return [reasoning_of(trace) for trace in reversed(traces)]

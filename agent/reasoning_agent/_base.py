@@ -4,13 +4,14 @@ import asyncio
 import inspect
 import logging
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, ParamSpec, Self, TypedDict, TypeVar
 
 from reasoning_memory import Embedder, InvalidInputError
 from reasoning_memory._ingest.loop import Judge, Loop, RunMemory
+from reasoning_memory._ingest.outbox import Outbox
 from reasoning_memory._model import checks as check
 from reasoning_memory._model.errors import describe
 from reasoning_memory._model.values import valid_text
@@ -18,9 +19,11 @@ from reasoning_memory._redaction.redactor import Redact
 from reasoning_memory._runtime.threads import block
 from reasoning_memory._runtime.urls import IN_MEMORY, URL_VARIABLE
 from reasoning_memory._runtime.user_code import Interrupted
+from reasoning_memory._store.handle import StoreHandle
 from reasoning_memory._store.sync import StoreOrUrl
 
 from . import events
+from ._blocking import block_on_agent_loop
 from ._display import LiveDisplay
 from ._llm.providers import Endpoint, ProviderError
 from ._llm.session import Api, Model, ModelSession
@@ -28,9 +31,8 @@ from ._llm.turn import Message
 from ._loop import fail, run_steps
 from ._memory.lookups import Memory, history_of, said_in
 from ._memory.metadata import checked_metadata
-from ._memory.recorder import Recorder
+from ._memory.recorder import RunRecorder
 from ._memory.run_files import RunFiles
-from ._memory.store_handle import StoreHandle
 from ._records import AgentRun
 from ._tools.definitions import Tool, as_tools
 
@@ -114,14 +116,15 @@ class BaseAgent:
         store = store or os.environ.get(URL_VARIABLE) or IN_MEMORY
         never_searched = store == IN_MEMORY and not recall and max_tools is None
         self._handle = StoreHandle(store, None if never_searched else embedder, redact)
+        self._outbox = Outbox(self._handle, logger=logger)
         self._memory = Memory(self._handle)
         self._loop = Loop(
-            self._handle.use,
+            self._outbox.ask,
             recall=recall,
             holdout=holdout,
             judge=judge,
-            redact=self._handle.redaction.for_store,
-            logger=logger,
+            redact=self._handle.for_lookup,
+            trouble=self._outbox.trouble,
         )
 
     @property
@@ -131,7 +134,7 @@ class BaseAgent:
 
     def close(self) -> None:
         """Closes the store, if the agent opened it. Runs are stored whether or not this is called."""
-        block(self._handle.close())
+        self._outbox.close()
 
     def __enter__(self) -> Self:
         return self
@@ -143,7 +146,15 @@ class BaseAgent:
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
+        await self._outbox.before_store_closes()
         await self._handle.close()
+
+    def _wait_for_run(self, work: Coroutine[Any, Any, T]) -> T:
+        loop = self._handle.callers_loop()
+        return block(work, loop) if loop else block_on_agent_loop(work)
+
+    def _wait_for_read(self, work: Coroutine[Any, Any, T]) -> T:
+        return block(work, self._handle.callers_loop())
 
     async def _stream(self, request: Request) -> AsyncGenerator[events.Event, None]:
         from openai import AsyncOpenAI
@@ -154,8 +165,8 @@ class BaseAgent:
         run.metadata |= memory.draw
         run.recalled = memory.recalled  # The same list, which grows when the run is told of a pitfall.
         messages, offered = await self._prepare(run, memory)
-        files = RunFiles(run, request.trace_dir, self._handle.redaction)
-        recorder = Recorder(self._handle, run, files)
+        files = RunFiles(run, request.trace_dir, self._handle.intake)
+        recorder = RunRecorder(self._outbox, run, files)
         display = LiveDisplay() if self._show_reasoning else None
 
         async def tell_listeners(event: events.Event) -> events.Event:
@@ -212,7 +223,7 @@ class BaseAgent:
     async def _prepare(self, run: AgentRun, memory: RunMemory) -> tuple[list[Message], Sequence[Tool]]:
         """The opening messages, and the tools to offer."""
         await self._handle.open()  # A wrong URL or password stops the run before it costs anything.
-        user, query = run.user_identifier, self._handle.redaction.for_store(run.task)
+        user, query = run.user_identifier, self._handle.for_lookup(run.task)
         messages: list[Message] = [{"role": "system", "content": run.system_prompt}] if run.system_prompt else []
         earlier = await self._memory.session(run.session_id, user) if run.session_id else []
         messages += history_of(earlier, self._model.issuer)

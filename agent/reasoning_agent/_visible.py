@@ -118,6 +118,6 @@ class VisibleReasoningAgent(BaseAgent):
             ProviderError: The model's server failed or refused the request. The run is stored as far as it got.
             StorageError: The store cannot be opened or read. If it fails later, the run is saved as a file instead.
         """
-        return self._handle.wait_for_run(self.arun(*args, **kwargs))
+        return self._wait_for_run(self.arun(*args, **kwargs))
 
     pretty_print_step = staticmethod(print_step)

@@ -9,9 +9,8 @@ from uuid import UUID
 
 from .._model.records import ReasoningTrace, ToolCallStatus
 from .._model.turns import TurnData, closing_messages
-from .._store.engine import Engine
-from .._store.merging import stored_views
-from ..backend import TraceQuery
+from .._store.merging import stored_ids, stored_runs
+from .._store.store import Store
 from ..formats._run import Run
 from ..formats._transcript import DEFAULT_SESSION, set_ids
 
@@ -21,31 +20,30 @@ _NEWEST = 10
 _PENDING = object()
 
 
-async def take_stored_ids(engine: Engine, runs: Sequence[Run]) -> None:
+async def take_stored_ids(store: Store, runs: Sequence[Run]) -> None:
     """Gives each run the id under which it is stored, or under which it stands earlier in `runs`."""
-    held = await engine.require().held_ids([run.trace.id for run in runs])
+    held = await stored_ids(store, [run.trace.id for run in runs])
     doubtful = [run for run in runs if run.branch_id or run.trace.id not in held]
     ids = [id for run in doubtful for id in run.earlier_ids] + [run.trace.id for run in doubtful if run.branch_id]
-    known = await stored_views(engine, ids)
+    known = await stored_runs(store, ids)
     for run in doubtful:
         if run.branch_id:
             if run.trace.id in known and not _is_one_run(known[run.trace.id], run.trace):
                 set_ids(run.trace, run.branch_id)
         elif run.trace.id not in known:
-            candidates = [known[id] for id in run.earlier_ids if id in known] + await _of_session(engine, run)
+            candidates = [known[id] for id in run.earlier_ids if id in known] + await _of_session(store, run)
             if earlier := next((trace for trace in candidates if _is_one_run(trace, run.trace)), None):
                 set_ids(run.trace, earlier.id)
         _remember(known, run.trace)
 
 
-async def _of_session(engine: Engine, run: Run) -> list[ReasoningTrace]:
+async def _of_session(store: Store, run: Run) -> list[ReasoningTrace]:
     """The stored traces of the run's session that the same agent wrote under the same name."""
     if not run.look_in_session or run.trace.session_id == DEFAULT_SESSION:
         return []
-    query = TraceQuery(session_id=run.trace.session_id, limit=_NEWEST)
     return [
         trace
-        for trace in await engine.require().find_traces(query, with_steps=True)
+        for trace in await store.get_session_traces(run.trace.session_id, limit=_NEWEST)
         if all(trace.metadata.get(key) == run.trace.metadata.get(key) for key in ("agent", "trajectory_id"))
     ]
 

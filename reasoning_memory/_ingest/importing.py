@@ -5,21 +5,21 @@ import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
 from uuid import UUID
 
 from .._model.errors import InvalidInputError
-from .._model.protocol import ReasoningStore
 from .._model.records import ReasoningTrace, calls_of
 from .._runtime.files import is_database
-from .._runtime.threads import on_loop
 from .._store.batches import in_batches
-from .._store.engine import Engine
-from .._store.engine_access import engine_of
-from .._store.merging import SeenRun, store_runs
-from .._store.sync import SyncReasoningStore
+from .._store.handle import StoreHandle
+from .._store.merging import merge_runs
+from .._store.store import Store
+from .._store.sync import SyncReasoningStore, store_behind
+from .._store.views import RunView
 from ..formats._claude_code import is_side_file
 from ..formats._reading import Problem, read_records
 from ..formats._records import records
@@ -52,7 +52,7 @@ class ImportReport:
 
 
 async def import_files(
-    store: ReasoningStore | SyncReasoningStore,
+    store: Store | SyncReasoningStore,
     paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str],
     *,
     progress: Callable[[ImportReport], None] | None = None,
@@ -67,12 +67,14 @@ async def import_files(
     Raises:
         StorageError: The database failed. Importing again carries on, and makes no duplicates.
     """
-    importer = _Importer(engine_of(store))
+    if store_behind(store) is None:
+        raise InvalidInputError(f"Expected a store from connect or connect_sync, not {type(store).__name__}.")
+    importer = _Importer(StoreHandle(store, None, None, cuts=False))
     names = [paths] if isinstance(paths, str | os.PathLike) else paths
     traces = (trace for name in names for trace in importer.read(os.fspath(name)))
     while first := next(traces, None):
         async for batch in in_batches(_up_to_size(chain([first], traces))):
-            await on_loop(importer.engine.loop, importer.write(len(batch)))
+            await importer.handle.use(partial(importer.write, len(batch)))
             if progress:
                 progress(importer.report)
     return importer.report
@@ -88,8 +90,8 @@ def _up_to_size(traces: Iterator[ReasoningTrace]) -> Iterator[ReasoningTrace]:
 
 
 class _Importer:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, handle: StoreHandle) -> None:
+        self.handle = handle
         self.report = ImportReport()
         #: The runs that are read and not yet written, each with its file's name.
         self._waiting: deque[tuple[str, Run]] = deque()
@@ -103,12 +105,12 @@ class _Importer:
         else:
             yield from self._read_file(name)
 
-    async def write(self, count: int) -> None:
+    async def write(self, count: int, store: Store) -> None:
         """Stores the first `count` of the waiting runs."""
         batch = [self._waiting.popleft() for _ in range(count)]
         runs = [run for _, run in batch]
-        await take_stored_ids(self.engine, runs)
-        stored = await store_runs(self.engine, [SeenRun(run.trace, run.source, run.piece_ids) for run in runs])
+        await take_stored_ids(store, runs)
+        stored = await merge_runs(store, [RunView(run.trace, run.source, run.piece_ids) for run in runs])
         origins = {run.trace.id: f"{name}:{run.line}" for name, run in batch}
         self.report.problems += [f"{origins[id]}: {error}" for id, error in stored.refused.items()]
         # A run that saved itself when its store failed left only a stump there, so it counts as new.
@@ -178,7 +180,7 @@ class _Importer:
     def _checked(self, run: Run | Problem) -> Run | Problem:
         if isinstance(run, Run):
             try:
-                run.trace = self.engine.intake.whole_trace(run.trace)
+                run.trace = self.handle.intake.whole_trace(run.trace)
             except InvalidInputError as error:
                 return Problem(run.line, error)
         return run

@@ -1,168 +1,267 @@
-"""Stores ended runs from the background loop. A run waits a bounded time for that, and then it goes on without it."""
+"""Stores runs from the background loop: it opens the store, queues, tries again, counts losses and calls `on_trace`."""
 
 import asyncio
 import atexit
 import concurrent.futures
 import inspect
+import logging
+import math
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import Future, InvalidStateError
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
-from weakref import WeakSet
+from typing import TypeVar
+from weakref import WeakSet, WeakValueDictionary
 
 from .._model.errors import InvalidInputError, UnavailableError, describe
 from .._model.records import ReasoningTrace
-from .._redaction.intake import Intake
 from .._runtime.forking import once_per_process
-from .._runtime.threads import background_loop
+from .._runtime.retry import retrying
+from .._runtime.threads import background_loop, block, in_thread, running_loop
 from .._runtime.user_code import Interrupted, call_user_code
-from .._store.engine_access import engine_of
-from .._store.store import Store
-from .loop.lookups import no_answer_within
-from .store_handle import StoreHandle
-from .trouble import WRITES, Trouble, logger
+from .._store.handle import StoreHandle, Work
+from .._store.merging import MergedRuns
+from .trouble import Losses, Trouble, logger, may_pass, no_answer_within
 
+T = TypeVar("T")
 OnTrace = Callable[[ReasoningTrace], object]
-#: What an ended run waits on: the trace as it was stored, or None if there is no use in waiting longer.
-_Receipt = Future[ReasoningTrace | None]
+#: What a run waits on: the traces as they were stored, or None if there is no use in waiting longer.
+_Receipt = Future[list[ReasoningTrace] | None]
 
 SECONDS_TO_WAIT = 5.0
-MAX_WAITING = 1000
 _WRITES_AT_ONCE = 8
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+_PAUSES = (0.1, 2.0)
+# A store that is away is waited for without end. Any other failure, such as a full disk, may be there to stay.
+_SECONDS_TO_RETRY_FAILURE = 120
 
 _outboxes: WeakSet["Outbox"] = WeakSet()
+# True in a job's task and in the `on_trace` that it calls, which would wait for themselves if they flushed.
+_is_delivering = ContextVar("is_delivering", default=False)
 
 
-class _InProcess:
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One write."""
+
+    #: Awaited on the background loop, and again if the store fails.
+    write: Callable[[], Awaitable[MergedRuns]]
+    #: The jobs of one lane are done in order.
+    lane: Hashable = None
+    #: What it counts towards the outbox's limit.
+    size: int = 1
+    #: False for a write that nothing is lost without. It is not counted, and `on_trace` is not told of it.
+    is_final: bool = True
+    #: By `time.monotonic`. It is put off until then, unless the outbox is being flushed or is filling up.
+    not_before: float = 0
+
+
+class _Queue:
     """A forked child has its own, and so never stores its parent's runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, logger: logging.Logger) -> None:
         self.turns = asyncio.Semaphore(_WRITES_AT_ONCE)
-        self.jobs: set[Future[None]] = set()
-        self.unstored: set[_Receipt] = set()
+        self.lanes: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+        self.tasks: set[Future[None]] = set()
+        self.unstored: set[Job] = set()
+        #: Callers' threads add to the first, and the background loop to the second.
+        self.size_sent = self.size_done = 0
+        self.flushed_at = 0.0
+        self.losses = Losses(logger)
         self.at_exit: set[Callable[[], None]] = set()
-        self.dropped = 0
 
 
 class Outbox:
-    """One integration's writes. `redaction` is applied before the store's own."""
+    """The writes of one agent, integration or span processor. Any thread may call it.
 
-    def __init__(self, handle: StoreHandle, trouble: Trouble, redaction: Intake, on_trace: OnTrace | None) -> None:
-        self._handle, self._trouble, self._redaction, self._on_trace = handle, trouble, redaction, on_trace
-        self._here = once_per_process(_InProcess)
+    Args:
+        handle: The way to the store.
+        on_trace: Gets each trace of a final write, as it was stored.
+        limit: How much may wait, by `Job.size`. Past that, runs are dropped.
+        seconds_to_wait: How long a run waits for its write, and how long closing waits for all of them.
+        logger: Gets the warnings.
+
+    Raises:
+        InvalidInputError: `on_trace` is not a function.
+    """
+
+    def __init__(
+        self,
+        handle: StoreHandle,
+        on_trace: OnTrace | None = None,
+        *,
+        limit: int = 1000,
+        seconds_to_wait: float = SECONDS_TO_WAIT,
+        logger: logging.Logger = logger,
+    ) -> None:
+        if on_trace is not None and not callable(on_trace):
+            raise InvalidInputError(f"on_trace must be a function, not {type(on_trace).__name__}.")
+        self.handle, self.trouble = handle, Trouble(logger)
+        self._on_trace, self._limit, self._seconds_to_wait = on_trace, limit, seconds_to_wait
+        self._queue = once_per_process(partial(_Queue, logger))
         _outboxes.add(self)
+        handle.have_store_wait_for(self)
 
     @property
     def at_exit(self) -> set[Callable[[], None]]:
         """Called when the process exits: a run that is under way keeps a function here that stores it."""
-        return self._here().at_exit
+        return self._queue().at_exit
 
-    async def store(self, trace: ReasoningTrace) -> None:
-        """Stores the trace and calls `on_trace`. If that cannot be done in time, it is done in the background."""
-        if self._trouble.is_holding_up_writes:
-            self.store_later(trace)
-            return
-        receipt: _Receipt = Future()
-        self._send(trace, receipt)
-        try:
-            async with asyncio.timeout(SECONDS_TO_WAIT):
-                stored = await asyncio.wrap_future(receipt)
-        except (TimeoutError, asyncio.CancelledError) as error:
-            if receipt.cancel():
-                if isinstance(error, TimeoutError):
-                    self._trouble.failed(WRITES, no_answer_within(SECONDS_TO_WAIT))
-            elif just_stored := receipt.result():
-                self.start(self._announce(just_stored))
-            if isinstance(error, TimeoutError):
-                return
-            raise
-        if stored:
-            await self._announce(stored)
+    @property
+    def losses(self) -> Losses:
+        """Those of this process."""
+        return self._queue().losses
 
-    def store_later(self, trace: ReasoningTrace) -> None:
-        """Like `store`, with no wait."""
+    @property
+    def may_block(self) -> bool:
+        """False on an event loop that the store needs, where a wait for the store would never end."""
+        loop = running_loop()
+        return loop is None or loop not in (background_loop(), self.handle.callers_loop())
+
+    async def ask(self, work: Work[T], /) -> T:
+        """Reads from the store. It raises at once if a write has found the store to be away."""
+        if isinstance(self.trouble.write_error, UnavailableError):
+            raise UnavailableError("Earlier runs are still waiting for it.")
+        return await self.handle.use(work)
+
+    def send(self, job: Job, *, past_limit: float = 0) -> None:
+        """Has the job done in the background, unless more than `past_limit` above the limit is waiting."""
         receipt: _Receipt = Future()
         receipt.cancel()
-        self._send(trace, receipt)
+        self._send(job, receipt, past_limit)
 
-    def start(self, work: Coroutine[Any, Any, None]) -> None:
-        """Runs `work` in the background. `finish` waits for it."""
-        here = self._here()
-        job = asyncio.run_coroutine_threadsafe(work, background_loop())
-        here.jobs.add(job)
-        job.add_done_callback(here.jobs.discard)
+    async def send_and_wait(self, job: Job) -> bool:
+        """Gives whether the job was done in time. If so `on_trace` is called here, and else in the background."""
+        if self.trouble.write_error:
+            self.send(job)
+            return False
+        receipt: _Receipt = Future()
+        self._send(job, receipt, past_limit=math.inf)  # Each of these has a run waiting for it, which bounds them.
+        try:
+            async with asyncio.timeout(self._seconds_to_wait):
+                stored = await asyncio.wrap_future(receipt)
+        except (TimeoutError, asyncio.CancelledError) as error:
+            if not receipt.cancel():
+                self.start(partial(self._announce, job, receipt.result()))
+            elif isinstance(error, TimeoutError):
+                self.trouble.write_failed(no_answer_within(self._seconds_to_wait), will_retry=True)
+            if isinstance(error, TimeoutError):
+                return False
+            raise
+        await self._announce(job, stored)
+        return stored is not None
 
-    def finish(self, seconds: float) -> None:
-        """Blocks until what waits is stored. It gives up what there was no time for, and says how much that was."""
-        here, deadline = self._here(), time.monotonic() + seconds
-        while (jobs := [job for job in list(here.jobs) if not job.done()]) and time.monotonic() < deadline:
-            concurrent.futures.wait(jobs, deadline - time.monotonic())
-        lost, here.dropped = here.dropped + len(here.unstored), 0
-        here.unstored.clear()
-        for job in jobs:
-            job.cancel()
+    def start(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Runs `work` on the background loop. `flush` waits for it."""
+
+        async def run() -> None:
+            await work()
+
+        tasks = self._queue().tasks
+        tasks.add(task := asyncio.run_coroutine_threadsafe(run(), background_loop()))
+        task.add_done_callback(tasks.discard)
+
+    def flush(self, seconds: float) -> bool:
+        """Blocks until what has been sent so far is done. False if time ran out."""
+        queue = self._queue()
+        if tasks := list(queue.tasks):
+            queue.flushed_at = time.monotonic()
+        return not concurrent.futures.wait(
+            tasks, seconds if self.may_block and not _is_delivering.get() else 0
+        ).not_done
+
+    async def before_store_closes(self) -> None:
+        """Lets what waits be stored first."""
+        if self._queue().tasks:
+            await in_thread(partial(self.flush, self._seconds_to_wait))
+
+    def close(self) -> None:
+        """Stores what waits, as far as there is time, and closes a store that it opened."""
+        if self.may_block and not _is_delivering.get():
+            self._finish(since=time.monotonic())
+            block(self.handle.close())
+
+    def _finish(self, since: float) -> None:
+        queue, deadline = self._queue(), since + self._seconds_to_wait
+        while not all(task.done() for task in list(queue.tasks)) and time.monotonic() < deadline:
+            self.flush(deadline - time.monotonic())
+        lost = sum(job.is_final for job in list(queue.unstored))
+        queue.unstored.clear()
+        for task in list(queue.tasks):
+            task.cancel()
         if lost:
-            logger.warning("%s lost, since the store was away.", "1 run was" if lost == 1 else f"{lost} runs were")
+            queue.losses.add(lost, f"The store did not take them within {self._seconds_to_wait:g} seconds of the end.")
+        queue.losses.report()
 
-    def _send(self, trace: ReasoningTrace, receipt: _Receipt) -> None:
-        here = self._here()
-        if len(here.unstored) < MAX_WAITING or not self._trouble.is_holding_up_writes:
-            here.unstored.add(receipt)
-            self.start(self._deliver(trace, receipt))
-            return
-        if not here.dropped:
-            logger.warning("%d runs are waiting for the store, so further ones are dropped.", MAX_WAITING)
-        here.dropped += 1
-        _settle(receipt, None)
+    def _send(self, job: Job, receipt: _Receipt, past_limit: float) -> None:
+        queue = self._queue()
+        if queue.size_sent - queue.size_done < self._limit + past_limit:
+            queue.size_sent += job.size
+            queue.unstored.add(job)
+            self.start(partial(self._deliver, job, receipt, time.monotonic()))
+        elif job.is_final:
+            queue.losses.add(1, "Too many wait for the store, so further ones are dropped.")
 
-    async def _deliver(self, trace: ReasoningTrace, receipt: _Receipt) -> None:
-        here, stored, deadline = self._here(), None, time.monotonic() + SECONDS_TO_WAIT
-        try:
-            async with here.turns:
-                stored = await self._write_when_possible(trace, receipt)
-            self._trouble.wrote(in_time=time.monotonic() < deadline)
-        except Exception as error:
-            self._trouble.failed(WRITES, error)
-        here.unstored.discard(receipt)
-        if not _settle(receipt, stored) and stored:
-            await self._announce(stored)
-
-    async def _write_when_possible(self, trace: ReasoningTrace, receipt: _Receipt) -> ReasoningTrace | None:
-        pause = _FIRST_PAUSE
-        while True:
+    async def _deliver(self, job: Job, receipt: _Receipt, sent_at: float) -> None:
+        queue = self._queue()
+        _is_delivering.set(True)
+        async with queue.lanes.setdefault(job.lane, asyncio.Lock()):
+            while time.monotonic() < job.not_before and queue.flushed_at < sent_at and not self._is_filling_up():
+                await asyncio.sleep(0.01)
             try:
-                return await self._handle.use(partial(self._write, trace))
-            except UnavailableError as error:
-                self._trouble.failed(WRITES, error)
-                _settle(receipt, None)
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+                async with queue.turns:
+                    stored = await self._write(job, receipt, sent_at)
+            finally:
+                queue.size_done += job.size
+                queue.unstored.discard(job)
+            if not _settle(receipt, stored):
+                await self._announce(job, stored)
 
-    async def _write(self, trace: ReasoningTrace, store: Store) -> ReasoningTrace | None:
-        """None if the store works, but refuses this run."""
-        engine = engine_of(store)
+    def _is_filling_up(self) -> bool:
+        return self._queue().size_sent - self._queue().size_done > self._limit // 2
+
+    async def _write(self, job: Job, receipt: _Receipt, sent_at: float) -> list[ReasoningTrace] | None:
+        """Gives None if the write is lost."""
+
+        def patience(error: Exception) -> float:
+            is_recent = time.monotonic() < sent_at + _SECONDS_TO_RETRY_FAILURE and not self.handle.is_read_only
+            will_retry = isinstance(error, UnavailableError) or (may_pass(error) and is_recent)
+            self.trouble.write_failed(error, will_retry=will_retry)
+            _settle(receipt, None)
+            return math.inf if will_retry else 0
+
         try:
-            trace = engine.intake.whole_trace(self._redaction.whole_trace(trace) if self._redaction.redacts else trace)
-            await engine.put_batch([trace], {})
-        except InvalidInputError as error:
-            logger.warning("A run could not be stored. %s", error)
+            merged = await retrying(job.write, patience, pauses=_PAUSES)
+        except Exception as error:
+            self.losses.add(int(job.is_final), describe(error), was_told=True)
             return None
-        return trace
+        self.trouble.wrote(in_time=time.monotonic() < sent_at + self._seconds_to_wait)
+        for refusal in merged.refused.values():
+            self.losses.add(int(job.is_final), f"The store refused a run. {refusal}")
+        stored = merged.added + merged.replaced
+        return None if merged.refused and not stored else stored
 
-    async def _announce(self, trace: ReasoningTrace) -> None:
+    async def _announce(self, job: Job, traces: list[ReasoningTrace] | None) -> None:
+        for trace in traces if traces and job.is_final else ():
+            try:
+                await self._call_on_trace(trace)
+            except Interrupted:
+                raise
+            except Exception as error:
+                self.trouble.logger.warning("on_trace failed for the trace %s: %s", trace.id, describe(error))
+
+    async def _call_on_trace(self, trace: ReasoningTrace) -> None:
         if self._on_trace is None:
             return
-        try:
-            await call_user_code(partial(self._on_trace, trace), inspect.iscoroutinefunction(self._on_trace))
-        except Interrupted:
-            raise
-        except Exception as error:
-            logger.warning("on_trace failed for the trace %s: %s", trace.id, describe(error))
+        call, is_async = partial(self._on_trace, trace), inspect.iscoroutinefunction(self._on_trace)
+        if is_async and _is_delivering.get():  # On the store's loop, so that it can use the store.
+            await self.handle.use(lambda store: call_user_code(call, is_async))
+        else:
+            await call_user_code(call, is_async)
 
 
-def _settle(receipt: _Receipt, stored: ReasoningTrace | None) -> bool:
+def _settle(receipt: _Receipt, stored: list[ReasoningTrace] | None) -> bool:
     """False if the run has stopped waiting."""
     try:
         receipt.set_result(stored)
@@ -173,9 +272,9 @@ def _settle(receipt: _Receipt, stored: ReasoningTrace | None) -> bool:
 
 @atexit.register
 def _finish_all() -> None:
-    outboxes, deadline = list(_outboxes), time.monotonic() + SECONDS_TO_WAIT
+    outboxes, exit_began = list(_outboxes), time.monotonic()
     for outbox in outboxes:
         for store_run in list(outbox.at_exit):
             store_run()
     for outbox in outboxes:
-        outbox.finish(deadline - time.monotonic())
+        outbox._finish(since=exit_began)

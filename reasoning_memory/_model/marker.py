@@ -8,6 +8,12 @@ _TAG = "untrusted_examples"
 OPENING, CLOSING = f"<{_TAG}>", f"</{_TAG}>"
 
 _TAG_IN_ANY_SPELLING = re.compile(r"untrusted[\W_]{0,3}examples", re.IGNORECASE)
+# Either tag, also as JSON, HTML or a URL escapes it.
+_STORED_TAG = re.compile(
+    rf"(?P<tag>(?:<|\\{{1,8}}u003[cC]|&lt;|%3[cC])(?P<closes>\\{{0,8}}/|%2[fF])?{_TAG}(?:>|\\{{1,8}}u003[eE]|&gt;|%3[eE]))"
+    r"(?P<line_break>\r?\n|\\{1,8}n|%0[aA])?"
+)
+_REST_OF_JSON_TEXT = re.compile(r'(?:\\.|[^"\\])*+')
 
 
 def marked(body: str) -> str:
@@ -23,12 +29,25 @@ def is_wholly_marked(text: str) -> bool:
 
 def without_marked(value: Any) -> Any:
     """A text, or a JSON value, with every marked part taken out."""
+    if isinstance(value, str):
+        return _without_marked_text(value) if _TAG in value else value
     if isinstance(value, list):
         return [without_marked(item) for item in value]
     if isinstance(value, dict):
         return {key: without_marked(item) for key, item in value.items()}
-    if not isinstance(value, str) or CLOSING not in value:
-        return value
-    *closed, rest = value.split(CLOSING)
-    kept = [part.rpartition(OPENING)[0] if OPENING in part else part + CLOSING for part in closed]
-    return value if OPENING not in value else "".join([*kept, rest]).strip()
+    return value
+
+
+def _without_marked_text(text: str) -> str:
+    kept, done, opening = [], 0, None
+    for tag in _STORED_TAG.finditer(text):
+        if not tag["closes"]:
+            opening = opening if opening and opening["line_break"] else tag
+        elif opening:
+            kept.append(text[done : opening.start()])
+            done, opening = tag.end("tag"), None
+    if opening and opening["line_break"]:  # Something has cut the marked part short.
+        kept.append(text[done : opening.start()])
+        rest = _REST_OF_JSON_TEXT.match(text, opening.end()) if opening["line_break"] == "\\n" else None
+        done = rest.end() if rest else len(text)
+    return "".join([*kept, text[done:]]).strip() if kept else text

@@ -15,6 +15,7 @@ from .errors import InvalidInputError, describe
 
 MAX_VALUE_SIZE = 32_000_000
 MAX_DEPTH = 200
+_KEPT_WHEN_CUT = 1_000_000
 # What one number or container counts towards the size. It bounds the memory that a copy takes.
 _ITEM_SIZE = 16
 # Python refuses to print longer integers (sys.int_info.default_max_str_digits).
@@ -45,6 +46,27 @@ def storable(value: Any, what: str = "The value") -> Any:
     return _Converter(what).convert(value, 0)
 
 
+def within_limit(value: Any) -> Any:
+    """Like `storable`, but a value that a store would refuse becomes its text, cut and marked if that is long."""
+    try:  # It leaves room, since it may have to share the limits with other fields.
+        return _Converter("The value", MAX_VALUE_SIZE // 2).convert(value, MAX_DEPTH // 10)
+    except TooLargeError:
+        try:
+            text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+        except (RecursionError, TypeError, ValueError):
+            return f"[a {type(value).__name__} that was cut, as it is too large or nested too deeply]"
+    mark = f"… [cut from {len(text):,} characters]" if len(text) > _KEPT_WHEN_CUT else ""
+    return valid_text(text[:_KEPT_WHEN_CUT]) + mark
+
+
+def fields_within_limit(fields: dict[Any, Any]) -> dict[str, Any]:
+    """Like `within_limit`, but it stays a mapping: each field is cut, and if that is not enough, the whole."""
+    try:
+        return dict(storable({name: within_limit(value) for name, value in fields.items()}))
+    except TooLargeError:
+        return {"cut": within_limit(fields)}
+
+
 def as_text(value: Any, what: str = "The value") -> str:
     """`value` as a person or a model would read it: text as it is, all else as JSON."""
     plain = storable(value, what)
@@ -67,9 +89,9 @@ def one_line(text: str, length: int) -> str:
 
 
 class _Converter:
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str, room: int = MAX_VALUE_SIZE) -> None:
         self._what = what
-        self._room = MAX_VALUE_SIZE
+        self._room = room
         self._ancestors: set[int] = set()
 
     def convert(self, value: Any, depth: int) -> Any:

@@ -10,10 +10,8 @@ from .._model.errors import InvalidInputError
 from .._model.marker import without_marked
 from .._model.records import EntityRef, ReasoningStep, ReasoningTrace, ToolCall, TraceOutcome
 from .._model.turns import TurnData, action_text, observation_text, own_action, own_observation
-from .._model.values import clip, storable, to_json
+from .._model.values import TooLargeError, clip, fields_within_limit, storable, to_json, within_limit
 from .redactor import REDACTED, Redact, Redactor
-
-_PROMPT_KEYS = {"system_prompt", "user_message", "preceding_messages", "closing_messages"}
 
 
 def without_steps(trace: ReasoningTrace) -> ReasoningTrace:
@@ -22,29 +20,42 @@ def without_steps(trace: ReasoningTrace) -> ReasoningTrace:
     return trace
 
 
-def _without_recalled_text(metadata: dict[str, Any]) -> dict[str, Any]:
-    """It was put into the prompt and is not what anyone said. Kept, it would outlast the runs that it came from."""
-    for key in metadata.keys() & _PROMPT_KEYS:
-        metadata[key] = without_marked(metadata[key])
-    return metadata
-
-
 class Intake:
-    """Each method takes a model's fields as the user gave them, and gives a new model."""
+    """Each method takes a model's fields as the user gave them, and gives a new model.
 
-    def __init__(self, redact: Redact) -> None:
-        self._redactor = None if redact is None else Redactor(redact)
-        self.redacts = redact is not None
+    Recalled text is taken out wherever it stands. Kept, it would outlast the runs that it came from.
+
+    Args:
+        redact: As for `connect`.
+        then: Another intake, whose redaction follows this one's.
+        cuts: True cuts and marks a value that is past the limits, where it would otherwise be refused.
+    """
+
+    def __init__(self, redact: Redact, *, then: "Intake | None" = None, cuts: bool = False) -> None:
+        self._redactors: list[Redactor] = [] if redact is None else [Redactor(redact)]
+        self._redactors += then._redactors if then else []
+        self._cuts = cuts
+        self.redacts = bool(self._redactors)
 
     def for_one_batch(self) -> "Intake":
         """A copy that is quicker on texts that repeat, as a prompt does in each model call of a run."""
         twin = copy(self)
-        twin._redactor = self._redactor and self._redactor.remembering()
+        twin._redactors = [redactor.remembering() for redactor in self._redactors]
         return twin
 
     def value(self, value: Any, what: str) -> Any:
-        plain = storable(value, what)
-        return plain if self._redactor is None else self._redactor.value(plain)
+        try:
+            plain = storable(value, what)
+        except TooLargeError:
+            if not self._cuts:
+                raise
+            plain = fields_within_limit(value) if isinstance(value, dict) else within_limit(value)
+        return self._redacted(without_marked(plain))
+
+    def _redacted(self, value: Any) -> Any:
+        for redactor in self._redactors:
+            value = redactor.value(value)
+        return value
 
     def text(self, value: Any, what: str) -> str | None:
         if value is None:
@@ -63,15 +74,15 @@ class Intake:
     def label(self, value: Any, what: str) -> str | None:
         """An error kind or a message id: checked as a name is, and redacted unless it is a UUID."""
         label = check.optional_name(value, what)
-        if label is None or self._redactor is None or check.known_id(label):
+        if label is None or not self.redacts or check.known_id(label):
             return label
-        return clip(self._redactor.value(label), check.MAX_NAME_LENGTH) or REDACTED
+        return clip(self._redacted(label), check.MAX_NAME_LENGTH) or REDACTED
 
     def name(self, value: Any, what: str) -> str:
         """A session id, user or tool name. Never redacted: every client must find its rows by it, and no others."""
         name = check.name(value, what)
-        if self._redactor is not None:
-            self._redactor.warn_if_secret(name, what)
+        for redactor in self._redactors:
+            redactor.warn_if_secret(name, what)
         return name
 
     def entities(self, entities: Iterable[Any] | None) -> list[EntityRef]:
@@ -99,14 +110,14 @@ class Intake:
 
     def step(self, fields: Mapping[str, Any]) -> ReasoningStep:
         texts = {name: self.text(fields[name], name) for name in ("thought", "action", "observation")}
-        metadata = _without_recalled_text(self.mapping(fields["metadata"], "metadata"))
+        metadata = self.mapping(fields["metadata"], "metadata")
         return check.validated(ReasoningStep, {**fields, **texts, "metadata": metadata})
 
     def trace(self, fields: Mapping[str, Any]) -> ReasoningTrace:
         user = fields["user_identifier"]
         cleaned = {
             "session_id": self.name(fields["session_id"], "session_id"),
-            "task": without_marked(self.text(check.text(fields["task"], "task"), "task")),
+            "task": self.text(check.text(fields["task"], "task"), "task"),
             "outcome": self.text(fields.get("outcome"), "outcome"),
             "lesson": self.text(fields.get("lesson"), "lesson"),
             "error_kind": self.label(fields.get("error_kind"), "error_kind"),
@@ -114,7 +125,7 @@ class Intake:
             "user_identifier": None if user is None else self.name(user, "user_identifier"),
             "triggered_by_message_id": self.label(fields["triggered_by_message_id"], "The message id"),
             "related_entities": self.entities(fields.get("related_entities")),
-            "metadata": _without_recalled_text(self.mapping(fields["metadata"], "metadata")),
+            "metadata": self.mapping(fields["metadata"], "metadata"),
         }
         return check.validated(ReasoningTrace, {**fields, **cleaned})
 
@@ -148,16 +159,22 @@ class Intake:
         steps = trace.steps
         if len({step.step_number for step in steps}) == len(steps):
             steps = sorted(steps, key=lambda step: step.step_number)
-        numbered = [self._whole_step(step, trace.id, number) for number, step in enumerate(steps, 1)]
+        numbered = [self.whole_step(step, trace.id, number) for number, step in enumerate(steps, 1)]
         return self.trace({**vars(trace), "steps": numbered, "steps_omitted": False})
 
-    def _whole_step(self, step: ReasoningStep, trace_id: UUID, number: int) -> ReasoningStep:
+    def whole_step(self, step: ReasoningStep, trace_id: UUID, number: int) -> ReasoningStep:
+        """A step with its calls."""
         calls = [self.call({**vars(call), "step_id": step.id}) for call in step.tool_calls]
         stored = self.step({**vars(step), "trace_id": trace_id, "step_number": number, "tool_calls": calls})
-        # A text that sums the calls up is made again from the redacted ones: shortened, a secret loses its shape.
-        if self.redacts and step.action and not own_action(_with_storable_arguments(step)):
+        # A text that sums the calls up is made again from the cleaned ones: shortened, a secret loses its shape, and
+        # recalled text its closing tag.
+        if (
+            (self.redacts or stored.action != step.action)
+            and step.action
+            and not own_action(_with_storable_arguments(step))
+        ):
             stored.action = action_text(self.text(TurnData(step).content, "content"), calls)
-        if self.redacts and step.observation and not own_observation(step):
+        if (self.redacts or stored.observation != step.observation) and step.observation and not own_observation(step):
             stored.observation = observation_text(calls)
         return stored
 

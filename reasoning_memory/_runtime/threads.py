@@ -97,7 +97,10 @@ class Worker:
 async def in_thread(job: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, but a job that never ends does not keep the process alive."""
     future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-    threading.Thread(target=contextvars.copy_context().run, args=(_run_job, job, future), daemon=True).start()
+    try:
+        threading.Thread(target=contextvars.copy_context().run, args=(_run_job, job, future), daemon=True).start()
+    except RuntimeError:  # An interpreter that is exiting starts no thread.
+        return job()
     return await future
 
 

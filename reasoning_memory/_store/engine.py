@@ -4,8 +4,9 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 from uuid import UUID
+from weakref import WeakSet
 
 from .._embedding.embedders import CheckedEmbedder
 from .._embedding.queue import VectorQueue
@@ -20,11 +21,18 @@ from .._search.finding import Finder
 from .._search.matching import Matcher
 from .._search.similar import SimilaritySearch
 from ..backend import Backend, Vector
+from ..backend._merging import kept_from_embedder
 from .batches import without_repeats
-from .older_backends import keeping_grades
+from .older_backends import brought_up_to_date
 
 if TYPE_CHECKING:
     from .._search.suggestions import Suggester
+
+
+class Writer(Protocol):
+    """Something that may still hold rows for a store."""
+
+    async def before_store_closes(self) -> None: ...
 
 
 class Engine:
@@ -37,7 +45,7 @@ class Engine:
         intake: Intake,
         reopen: Callable[[], Awaitable[Backend]],
     ) -> None:
-        self.backend = backend = keeping_grades(backend)
+        self.backend = backend = brought_up_to_date(backend)
         #: Connects anew to the same URL.
         self.reopen = reopen
         self.intake = intake
@@ -49,8 +57,7 @@ class Engine:
         self.finder = Finder(self.catalogue, self.matcher)
         self.loop = asyncio.get_running_loop()
         self.hooks: list[Hook] = []
-        #: Awaited first by `close`, for writers that still hold rows.
-        self.before_close: list[Callable[[], Awaitable[object]]] = []
+        self.writers: WeakSet[Writer] = WeakSet()
         self._process = os.getpid()
         self._closed = False
 
@@ -83,8 +90,7 @@ class Engine:
 
     async def _kept_from_embedder(self, traces: Sequence[ReasoningTrace]) -> set[UUID]:
         """The rows that say so themselves, and those that replace a stored row that did."""
-        ids = {trace.id for trace in traces if not trace.generate_embedding}
-        ids |= {step.id for trace in traces for step in trace.steps if not step.generate_embedding}
+        ids = kept_from_embedder(traces)
         if Capability.SEARCH in self.backend.capabilities and (
             held := await self.backend.held_ids([trace.id for trace in traces])
         ):
@@ -118,8 +124,8 @@ class Engine:
         if self._closed or self.inherited:
             return
         self._require_own_loop()
-        while self.before_close:
-            await self.before_close.pop()()
+        for writer in list(self.writers):
+            await writer.before_store_closes()
         self._closed = True
         try:
             await self.vectors.close()

@@ -1,5 +1,6 @@
-"""Keeps lessons in a backend that was written before traces had them."""
+"""Makes up for what a backend lacks if it was written before traces had lessons, or before merging was atomic."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from datetime import datetime
@@ -7,15 +8,38 @@ from typing import Any, cast
 from uuid import UUID
 
 from .._index.facets import canonical
-from .._model.records import ReasoningTrace
+from .._model.records import Capability, ReasoningTrace
 from ..backend import Backend, TraceQuery, Vector, VectorQuery
 
 _KEY = "reasoning_memory.grade"
 
 
-def keeping_grades(backend: Backend) -> Backend:
-    """The backend itself if it stores `lesson` and `graded_at`, or else a wrapper that does."""
-    return backend if backend.keeps_grades else cast(Backend, _GradesInMetrics(backend))
+def brought_up_to_date(backend: Backend) -> Backend:
+    """The backend itself, or a wrapper around it."""
+    if not backend.keeps_grades:
+        backend = cast(Backend, _GradesInMetrics(backend))
+    merges_by_default = getattr(backend.merge_traces, "__func__", None) is Backend.merge_traces
+    can_replace = Capability.DELETE in backend.capabilities
+    return cast(Backend, _ChangesInTurn(backend)) if merges_by_default and can_replace else backend
+
+
+class _ChangesInTurn:
+    """The default merge may read a trace and then replace it. This keeps the client's own grades from that gap."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._turn = asyncio.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._backend, name)
+        if name not in ("merge_traces", "extend_trace", "update_trace", "delete_traces"):
+            return found
+
+        async def in_turn(*arguments: Any) -> Any:
+            async with self._turn:
+                return await found(*arguments)
+
+        return in_turn
 
 
 class _GradesInMetrics:
@@ -25,6 +49,9 @@ class _GradesInMetrics:
     """
 
     keeps_grades = True
+    # The defaults, so that they read and write through this wrapper.
+    merge_traces = Backend.merge_traces
+    extend_trace = Backend.extend_trace
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -74,9 +101,15 @@ def _packed(trace: ReasoningTrace, stored_metadata: dict[str, Any] | None = None
         for key, value in trace.metadata.items()
         if key not in stored or canonical(stored[key]) != canonical(value)
     }
-    if trace.lesson is None and trace.graded_at is None and not added:
+    removed = sorted(stored.keys() - trace.metadata.keys())
+    if trace.lesson is None and trace.graded_at is None and not added and not removed:
         return trace
-    grade = {"lesson": trace.lesson, "graded_at": trace.graded_at and trace.graded_at.isoformat(), "metadata": added}
+    grade: dict[str, Any] = {
+        "lesson": trace.lesson,
+        "graded_at": trace.graded_at and trace.graded_at.isoformat(),
+        "metadata": added,
+    }
+    grade |= {"removed": removed} if removed else {}
     emptied = {"lesson": None, "graded_at": None, "metadata": stored}
     return trace.model_copy(update={**emptied, "metrics": trace.metrics | {_KEY: grade}})
 
@@ -89,6 +122,7 @@ def _unpacked(trace: ReasoningTrace) -> ReasoningTrace:
     restored = {
         "lesson": grade["lesson"],
         "graded_at": grade["graded_at"] and datetime.fromisoformat(grade["graded_at"]),
-        "metadata": trace.metadata | grade["metadata"],
+        "metadata": {key: value for key, value in trace.metadata.items() if key not in grade.get("removed", ())}
+        | grade["metadata"],
     }
     return trace.model_copy(update={**restored, "metrics": metrics})

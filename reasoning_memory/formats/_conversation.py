@@ -10,7 +10,7 @@ from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace, ToolCallStatus
 from .._model.turns import without_empty
 from .._model.values import to_json
-from .._store.merging import Source
+from .._store.views import Source
 from ._envelope import Envelope, open_envelope, with_items
 from ._fields import TIME_KEYS, content_id, malformed, prefix_ids, time_in
 from ._messages import OPENAI_CHAT, Message, dialect_of

@@ -11,7 +11,7 @@ from typing import Any
 from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace
 from .._model.values import storable
-from .._store.merging import Source
+from .._store.views import Source
 from . import _conversation, agent_run, atif, jsonl, langfuse, langsmith, mlflow, otlp
 from ._claude_code import ClaudeCodeSession
 from ._codex import CodexSession

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace
-from .._store.merging import Source
+from .._store.views import Source
 
 
 class UnknownFormatError(InvalidInputError):
@@ -22,7 +22,7 @@ class Run:
     line: int = 1
     source: Source = Source.LOG
     warnings: list[str] = field(default_factory=list)
-    #: See `SeenRun`.
+    #: See `RunView`.
     piece_ids: Collection[UUID] = ()
     #: Where the id is a hash of the content: the ids that the run had while it was shorter, the latest first.
     earlier_ids: Sequence[UUID] = ()

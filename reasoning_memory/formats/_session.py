@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from .._store.merging import Source
+from .._store.views import Source
 from ._messages import Message
 from ._run import Run
 from ._transcript import Transcript

@@ -9,7 +9,7 @@ from .._model.errors import InvalidInputError
 from .._model.marker import is_wholly_marked
 from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
 from .._model.turns import TurnData, action_text, observation_text, parse_arguments, readable, without_empty
-from .._model.values import clip, storable
+from .._model.values import TooLargeError, clip, storable
 from ._fields import split_content
 from ._messages import Message, suggests_call
 from ._results import end_call, result_value
@@ -105,10 +105,13 @@ class Transcript:
     def call(self, name: Any, arguments: Any, call_id: Any = None, step: ReasoningStep | None = None) -> ToolCall:
         """It stays pending until a result comes."""
         step = step or self.steps[-1]
-        parsed = parse_arguments(arguments)
+        try:
+            parsed = storable(parse_arguments(arguments))
+        except TooLargeError:  # They are kept as they came, which may be text.
+            parsed = None
         call = ToolCall(
             tool_name=name,
-            arguments=storable(parsed or {}),
+            arguments=parsed or {},
             status=ToolCallStatus.PENDING,
             created_at=step.created_at,
             metadata=without_empty(call_id=call_id, raw_arguments=arguments if parsed is None else None),
@@ -184,6 +187,11 @@ def set_ids(trace: ReasoningTrace, id: UUID) -> None:
     """Gives the trace this id, and its steps and calls the ids that derive from it."""
     trace.id = id
     for number, step in enumerate(trace.steps, 1):
-        step.id, step.trace_id, step.step_number = uuid5(id, f"step {number}"), id, number
-        for position, call in enumerate(step.tool_calls):
-            call.id, call.step_id = uuid5(step.id, f"call {position}"), step.id
+        set_step_ids(step, id, number)
+
+
+def set_step_ids(step: ReasoningStep, trace_id: UUID, number: int) -> None:
+    """Gives the step and its calls the ids that derive from their place."""
+    step.id, step.trace_id, step.step_number = uuid5(trace_id, f"step {number}"), trace_id, number
+    for position, call in enumerate(step.tool_calls):
+        call.id, call.step_id = uuid5(step.id, f"call {position}"), step.id

@@ -167,7 +167,7 @@ def _with_recalled(messages: list[ModelMessage], run: Run) -> list[ModelMessage]
     recalled, prompts = UserPromptPart(run.recalled), _prompts(messages)
     if not prompts:
         return [ModelRequest([recalled]), *messages]
-    task = next((part for part in reversed(prompts) if _text(part) == run.steps.transcript.task), prompts[-1])
+    task = next((part for part in reversed(prompts) if _text(part) == run.steps.task), prompts[-1])
     position = _position_of(task, messages)
     parts: list[Any] = list(messages[position].parts)
     parts.insert(next(number for number, part in enumerate(parts) if part is task), recalled)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from reasoning_memory import EmbedderError, InvalidInputError, UnavailableError, connect
-from reasoning_memory._ingest.loop import Loop, lookups
+from reasoning_memory._ingest.loop import Loop
 from tests.support.examples import made, output_of
 
 
@@ -66,7 +66,7 @@ def test_a_keyword_that_cannot_be_used_is_named(keywords, cause):
         (EmbedderError("No."), "No.", 2),
     ],
 )
-async def test_an_outage_costs_one_warning_and_one_wait_in_a_run(monkeypatch, caplog, error, cause, asked_in_a_run):
+async def test_an_outage_costs_one_warning_and_one_wait_in_a_run(caplog, error, cause, asked_in_a_run):
     asked, down = [], False
 
     async def use_store(work):
@@ -80,16 +80,13 @@ async def test_an_outage_costs_one_warning_and_one_wait_in_a_run(monkeypatch, ca
     async def run():
         asked.clear()
         memory = loop.begin(None)
-        with monkeypatch.context() as patch:
-            if down:
-                patch.setattr(lookups, "SECONDS_TO_WAIT", 0.01)
-            text = await memory.recall(["Book a train"])
+        text = await memory.recall(["Book a train"])
         assert await memory.pitfall("book", "Sold out") == ""
         return text
 
     async with connect(":memory:", embedder=None) as store:
         await store.put_traces([made("s", "Book a train")])
-        loop = Loop(use_store, recall=1)
+        loop = Loop(use_store, recall=1, store_timeout=0.5)
         for outages in (1, 2):
             down = True
             assert (await run(), await run()) == ("", "") and len(asked) == asked_in_a_run

@@ -10,13 +10,13 @@ from reasoning_memory import ReasoningMemoryError, ReasoningTrace
 from reasoning_memory._index.run_text import requests_of
 from reasoning_memory._model.turns import TurnData
 from reasoning_memory._model.values import clip, to_json
+from reasoning_memory._store.handle import StoreHandle
 from reasoning_memory.formats import chat
 
 from .._llm.signatures import restored, unsigned
 from .._llm.turn import Message
 from .._tools.definitions import Tool
 from .._tools.execution import clipped_for_model
-from .store_handle import StoreHandle
 
 logger = logging.getLogger("reasoning_agent")
 

@@ -5,27 +5,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
-from ..._embedding.embedders import CheckedEmbedder, Embedder
+from ..._embedding.embedders import Embedder
 from ..._model import checks as check
-from ..._model.errors import InvalidInputError, UnavailableError, describe
-from ..._model.marker import without_marked
+from ..._model.errors import InvalidInputError, describe
 from ..._model.records import ReasoningTrace
 from ..._model.turns import without_empty
-from ..._redaction.intake import Intake
 from ..._redaction.redactor import Redact
-from ..._runtime.threads import block
-from ..._runtime.urls import full_url
-from ..._store.sync import StoreOrUrl, store_behind
-from .. import outbox
+from ..._runtime.retry import check_timeout
+from ..._store.handle import StoreHandle
+from ..._store.sync import StoreOrUrl
 from ..loop import Judge, Loop
-from ..loop.lookups import Work
+from ..loop.lookups import STORE_TIMEOUT
 from ..loop.metadata import SHARED_KEYS, users_metadata
-from ..store_handle import StoreHandle
-from ..trouble import Trouble, logger
-from .run import PAUSED_AT, Owner, Run, Setup, active_run
+from ..outbox import SECONDS_TO_WAIT, Outbox
+from ..trouble import logger
+from .run import PAUSED_AT, Owner, Run, active_run
 from .steps import Steps
 
-T = TypeVar("T")
 #: What a framework tells its hooks about a run.
 ContextT = TypeVar("ContextT")
 
@@ -56,6 +52,7 @@ class Integration(Generic[ContextT]):
         metadata: Mapping[str, Any] | None = None,
         user_identifier: str | Callable[[ContextT], object] | None = None,
         on_trace: Callable[[ReasoningTrace], object] | None = None,
+        store_timeout: float = STORE_TIMEOUT,
     ) -> None:
         """Checks the keywords. The store is opened by the first run.
 
@@ -71,44 +68,37 @@ class Integration(Generic[ContextT]):
             user_identifier: Whose runs these are, or a function that tells it from the framework's context. A run
                 reads only its own user's traces.
             on_trace: A plain or async function that gets each trace as it was stored. Its errors are logged.
+            store_timeout: How many seconds a run waits for a lookup before it goes on without. At its end it waits as
+                long for its write, but 5 seconds at most.
 
         Raises:
             InvalidInputError: A keyword cannot be used.
         """
-        if on_trace is not None and not callable(on_trace):
-            raise InvalidInputError(f"on_trace must be a function, not {type(on_trace).__name__}.")
         if inspect.iscoroutinefunction(user_identifier):
             raise InvalidInputError("user_identifier must be text or a plain function, not an async one.")
         if not callable(user_identifier):
             check.optional_name(user_identifier, "user_identifier")
         self._user = user_identifier
         self._metadata = users_metadata(metadata, _OWN_KEYS)
-
-        redaction = Intake(redact)
-        if store is None or store_behind(store) is None:
-            store, redaction = full_url(store), Intake(None)  # The store that is opened redacts by itself.
-            if embedder is not None:
-                CheckedEmbedder(embedder)
-        handle, trouble = StoreHandle(store, embedder, redact), Trouble()
-
-        def for_store(text: str) -> str:
-            return str(without_marked(redaction.text(text, "A text")))
-
-        async def use_store(work: Work[T], /) -> T:
-            if trouble.is_holding_up_writes:
-                raise UnavailableError("Earlier runs are still waiting for it.")
-            return await handle.use(work)
-
-        loop = Loop(use_store, recall=recall, holdout=holdout, judge=judge, redact=for_store, outages=trouble)
-        self._setup = Setup(handle, loop, outbox.Outbox(handle, trouble, redaction, on_trace), for_store)
+        handle = StoreHandle(store, embedder, redact)
+        seconds = check_timeout(store_timeout, "store_timeout")
+        self._outbox = Outbox(handle, on_trace, seconds_to_wait=min(seconds, SECONDS_TO_WAIT))
+        self._loop = Loop(
+            self._outbox.ask,
+            recall=recall,
+            holdout=holdout,
+            judge=judge,
+            redact=handle.for_lookup,
+            trouble=self._outbox.trouble,
+            store_timeout=seconds,
+        )
 
     def close(self) -> None:
         """Waits up to 5 seconds for runs that are not stored yet, and closes the store if it was given as a URL.
 
         Runs are stored whether or not this is called.
         """
-        self._setup.outbox.finish(outbox.SECONDS_TO_WAIT)
-        block(self._setup.handle.close())
+        self._outbox.close()
 
     def _begin_run(
         self,
@@ -128,7 +118,7 @@ class Integration(Generic[ContextT]):
             logger.warning("A run is neither stored nor shown anything, as its user is unknown. %s", describe(error))
             owner = Owner(None, None, is_known=False)
         metadata = self._metadata | without_empty(parent_trace_id=outer and str(outer.id))
-        return Run(self._setup, owner, Steps(opening, agent), metadata)
+        return Run(self._outbox, self._loop, owner, Steps(opening, agent), metadata)
 
 
 def _owner(session: object, user: object, outer: Run | None) -> Owner:

@@ -5,7 +5,7 @@ what happens, and ends with `finish` or `fail`.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,19 +13,16 @@ from typing import Any
 from uuid import uuid4
 
 from ..._model.errors import describe
-from ..._model.marker import without_marked
-from ..._model.records import FAILED_STATUSES, Capability, ReasoningTrace, ToolCall, TraceOutcome, now
-from ..._model.turns import without_empty
-from ..._model.values import as_text
-from ..._runtime.threads import background_loop, block, running_loop
+from ..._model.records import FAILED_STATUSES, Capability, ReasoningStep, ReasoningTrace, ToolCall
+from ..._model.turns import TurnData, without_empty
+from ..._model.values import as_text, within_limit
+from ..._runtime.threads import background_loop, block
 from ..._runtime.user_code import Interrupted
-from ..._store.engine_access import engine_of
 from ..._store.store import Store
 from ...formats._endings import Ending, ending_if_cut_off, ending_with, kind_named_in
-from ...formats._spans.payloads import within_limit
 from ..loop import Loop
 from ..outbox import Outbox
-from ..store_handle import StoreHandle
+from ..recorder import Recorder
 from .steps import INTERRUPTED, Steps
 
 PAUSED_AT = "paused_at"
@@ -36,17 +33,6 @@ _active: ContextVar["Run | None"] = ContextVar("reasoning_memory_run", default=N
 def active_run() -> "Run | None":
     """The run whose model call or tool this code is running in, if any."""
     return _active.get()
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What an integration's runs share."""
-
-    handle: StoreHandle
-    loop: Loop[ReasoningTrace]
-    outbox: Outbox
-    #: What is done to a text before the store is given it.
-    redact: Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -68,22 +54,25 @@ class Run:
         finish_reason: Why the latest reply stopped, in the provider's words.
     """
 
-    def __init__(self, setup: Setup, owner: Owner, steps: Steps, metadata: dict[str, Any]) -> None:
+    def __init__(
+        self, outbox: Outbox, loop: Loop[ReasoningTrace], owner: Owner, steps: Steps, metadata: dict[str, Any]
+    ) -> None:
         self.id = uuid4()
         self.owner = owner
         self.steps = steps
         self.recalled = ""
         self.finish_reason: str | None = None
-        self._setup = setup
+        self._outbox, self._loop = outbox, loop
+        self._recorder: Recorder | None = None
         self._metadata = metadata
-        self._memory = setup.loop.begin(owner.user)
+        self._memory = loop.begin(owner.user)
         self._notes: dict[int, str] = {}
         self._paused: ReasoningTrace | None = None
         self._is_prepared = False
         self._has_ended = not owner.is_known
         if owner.is_known:
             background_loop()  # Started now: an exiting interpreter may refuse new threads.
-            setup.outbox.at_exit.add(self._store_at_exit)
+            outbox.at_exit.add(self._store_at_exit)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -106,9 +95,10 @@ class Run:
         if not self._is_prepared:
             self._metadata |= without_empty(system_prompt=within_limit(system_prompt))
             await self._begin()
-            self.recalled = await self._memory.recall([*said_before, self.steps.transcript.task or ""])
+            self.recalled = await self._memory.recall([*said_before, self.steps.task])
         for call in self._new_failures():
             self._notes[id(call)] = await self._memory.pitfall(call.tool_name, call.error or "", self.id)
+        self._record().write_soon()
 
     def notes_for(self, call_ids: Sequence[str | None]) -> dict[int, str]:
         """The pitfall notes that follow a prompt's results, by position. A message that is no result has None."""
@@ -132,7 +122,7 @@ class Run:
         if not (text := as_text(within_limit(answer))).strip():
             ending = Ending(False, "The model ended its turn with no answer and no tool call.", "empty_reply")
         else:
-            ending = ending_with(without_marked(text))
+            ending = ending_with(text)
         await self._end(ending_if_cut_off(self.finish_reason) or ending)
 
     async def fail(self, error: BaseException, *, in_model_call: bool = False) -> None:
@@ -141,15 +131,14 @@ class Run:
         if not isinstance(error, Exception):
             await self._end(Ending(False, INTERRUPTED, "interrupted"))
             return
-        text = without_marked(within_limit(describe(error)))
+        text = within_limit(describe(error))
         kind = kind_named_in(text) or ("provider_error" if in_model_call else type(error).__name__)
         await self._end(ending_if_cut_off(self.finish_reason) or Ending(False, text, kind))
 
     @property
     def may_block(self) -> bool:
         """False on an event loop that the store needs, where a wait for the store would never end."""
-        loop = running_loop()
-        return loop is None or loop not in (background_loop(), self._setup.handle.callers_loop())
+        return self._outbox.may_block
 
     def end_blocking(self, ending: Coroutine[Any, Any, None]) -> None:
         """Waits for `finish` or `fail` from code that is not async."""
@@ -158,7 +147,7 @@ class Run:
         elif self.may_block:
             block(ending)
         else:
-            self._setup.outbox.start(ending)
+            self._outbox.start(lambda: ending)
 
     def _new_failures(self) -> list[ToolCall]:
         failed = [call for call in self.steps.latest_calls if call.status in FAILED_STATUSES and call.error]
@@ -183,67 +172,70 @@ class Run:
             metadata={PAUSED_AT: self.steps.resumed_at},
         )
         # Some providers' call ids come again in other runs.
-        task = engine_of(store).intake.text(self._setup.redact(self.steps.transcript.task or ""), "task")
+        task = self._outbox.handle.intake.text(self.steps.task, "task")
         paused = next((trace for trace in found if trace.task == task), None)
         return await store.get_trace_with_steps(paused.id) if paused else None
+
+    def _record(self) -> Recorder:
+        """Tells the recorder what is known of the run. From the first call on, it hears of each step as it changes."""
+        steps, paused = self.steps, self._paused
+        if self._recorder is None:
+            trace = ReasoningTrace(
+                id=self.id,
+                session_id=paused.session_id if paused else self.owner.session or f"run-{self.id.hex[:12]}",
+                user_identifier=self.owner.user,
+                task=steps.task,
+                started_at=paused.started_at if paused else steps.started_at,
+            )
+            self._recorder = Recorder(self._outbox, trace, paused, revises_last_step=True)
+            steps.on_change = self._step_changed
+            for number, step in enumerate(steps.steps, 1):
+                self._recorder.put_step(number, step)
+        first_agent = next((TurnData(step).agent for step in steps.steps), steps.agent)
+        own = without_empty(model=steps.model, agent=first_agent, recalled=list(self._memory.recalled))
+        earlier = {key: value for key, value in paused.metadata.items() if key != PAUSED_AT} if paused else {}
+        task = without_empty(attachments=steps.attachments)
+        self._recorder.update(metadata=earlier | self._metadata | self._memory.draw | own | task)
+        return self._recorder
+
+    def _step_changed(self, number: int, step: ReasoningStep) -> None:
+        if self._recorder and not self._has_ended:
+            self._recorder.put_step(number, step)
+            self._recorder.write_soon()
 
     async def _end(self, ending: Ending) -> None:
         if not self._claim_ending():
             return
-        outbox, verdict = self._setup.outbox, None
         try:
-            await self._begin()
-            if ending.success and self._setup.loop.has_judge:
-                ending.success = None  # Unknown, until the judge has spoken.
-                verdict = await self._setup.loop.outcome(self._trace(ending))
-        except BaseException as error:
-            outbox.store_later(self._trace(ending))
-            if isinstance(error, Interrupted):
-                raise KeyboardInterrupt from None
-            raise
-        try:
-            await outbox.store(self._trace(ending, verdict))
+            try:
+                await self._begin()
+                is_judged = bool(ending.success and self._loop.has_judge)
+                ending.success = None if is_judged else ending.success  # Unknown, until the judge has spoken.
+                recorder = self._record_ending(ending)
+                if is_judged and (verdict := await self._loop.outcome(recorder.trace())):
+                    recorder.set_verdict(verdict)
+            except BaseException:
+                self._record_ending(ending).write_last()
+                raise
+            await recorder.write(counts_if_lost=True)
         except Interrupted:
             raise KeyboardInterrupt from None
 
+    def _record_ending(self, ending: Ending) -> Recorder:
+        recorder = self._record()
+        recorder.set_ending(ending.success, ending.outcome, ending.error_kind)
+        return recorder
+
     def _store_at_exit(self) -> None:
+        self.steps.cancel_pending_calls()
         if self._claim_ending():
-            self.steps.cancel_pending_calls()
-            self._setup.outbox.store_later(self._trace(Ending(False, INTERRUPTED, "interrupted")))
+            self._record_ending(Ending(False, INTERRUPTED, "interrupted")).write_last()
 
     def _claim_ending(self) -> bool:
         """True for the first caller only."""
         try:
-            self._setup.outbox.at_exit.remove(self._store_at_exit)
+            self._outbox.at_exit.remove(self._store_at_exit)
         except KeyError:
             return False
         self._has_ended = True
         return True
-
-    def _trace(self, ending: Ending, verdict: TraceOutcome | None = None) -> ReasoningTrace:
-        """A copy of the run as it stands, which a tool that is still running cannot change."""
-        transcript, paused = self.steps.transcript, self._paused
-        first_agent = next((step.metadata.get("agent") for step in transcript.steps), self.steps.agent)
-        own = without_empty(model=self.steps.model, agent=first_agent, recalled=list(self._memory.recalled))
-        earlier = {key: value for key, value in paused.metadata.items() if key != PAUSED_AT} if paused else {}
-        trace = transcript.finish(
-            self.id,
-            earlier | self._metadata | self._memory.draw | own,
-            session_id=paused.session_id if paused else self.owner.session or f"run-{self.id.hex[:12]}",
-            user_identifier=self.owner.user,
-            completed_at=now(),
-        )
-        trace.success, trace.outcome, trace.error_kind = ending.success, ending.outcome, ending.error_kind
-        trace.steps = [
-            step.model_copy(update={"tool_calls": [call.model_copy() for call in step.tool_calls]})
-            for step in trace.steps
-        ]
-        if verdict:
-            trace.success, trace.outcome = verdict.success, verdict.summary or trace.outcome
-            trace.error_kind, trace.metrics = verdict.error_kind, verdict.metrics
-            trace.related_entities = verdict.related_entities
-        if paused:
-            trace.lesson = paused.lesson
-            if paused.graded_at:  # A grade outlasts the run's own ending.
-                trace.success, trace.error_kind, trace.graded_at = paused.success, paused.error_kind, paused.graded_at
-        return trace

@@ -1,16 +1,16 @@
 """The steps of a run under way, from its framework's messages and from what its hooks see of each call."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..._model.errors import InvalidInputError
 from ..._model.marker import without_marked
 from ..._model.records import FAILED_STATUSES, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
 from ..._model.turns import json_or_text, parse_arguments, readable
+from ..._model.values import within_limit
 from ...formats._messages import Message, read_messages
 from ...formats._results import end_call, result_value
-from ...formats._spans.payloads import within_limit
 from ...formats._transcript import Transcript
 from ..trouble import logger
 
@@ -26,31 +26,35 @@ class Steps:
 
     Attributes:
         resumed_at: The `pause_mark` of the opening, if the run is being resumed.
+        on_change: Is told of each step that is new or has changed, with its number.
     """
 
     def __init__(self, opening: Iterable[dict[str, Any]], agent: str | None) -> None:
         self.agent = agent
         self.model: str | None = None
-        self.transcript = Transcript()
-        self.transcript.note_time(now())
+        self.task = ""
+        self.attachments: list[Any] = []
+        self.started_at = now()
+        self.on_change: Callable[[int, ReasoningStep], None] = lambda number, step: None
+        self._transcript = Transcript()
+        self.steps = self._transcript.steps
         self._started: dict[int, float] = {}
         for message in _read(opening):
-            if message.role == "user" and self.transcript.task is None and not message.results:
-                self.transcript.say("user", _kept([{"type": "text", "text": message.text}, *message.attachments]))
+            if message.role == "user" and not (self.task or self.attachments or message.results):
+                self.task, self.attachments = _kept(message.text), [_kept(part) for part in message.attachments]
             elif message.role == "assistant":
                 self._add_step(message)
             self._take_results(message)
-        self.transcript.task = self.transcript.task or ""
-        self._replayed = len(self.transcript.steps)
+        self._replayed = len(self.steps)
         self.resumed_at = self.pause_mark
 
     @property
     def calls(self) -> list[ToolCall]:
-        return [call for step in self.transcript.steps for call in step.tool_calls]
+        return [call for step in self.steps for call in step.tool_calls]
 
     @property
     def latest_calls(self) -> list[ToolCall]:
-        return self.transcript.steps[-1].tool_calls if self.transcript.steps else []
+        return self.steps[-1].tool_calls if self.steps else []
 
     @property
     def pending_calls(self) -> list[ToolCall]:
@@ -69,8 +73,7 @@ class Steps:
         reply = Message("assistant", usage=usage or {})
         for message in _read(items):
             reply.extend(message)
-        self.transcript.note_time(now())
-        self._add_step(reply).metadata["duration_ms"] = round(1000 * seconds)
+        self._add_step(reply, duration_ms=round(1000 * seconds))
         self._take_results(reply)
 
     def add_results(self, items: Iterable[dict[str, Any]]) -> None:
@@ -85,12 +88,13 @@ class Steps:
         # Some providers give several calls one id.
         call = min(asked, key=lambda call: (call.arguments != parsed, self.has_started(call)), default=None)
         if call is None:  # Other code has made it up, or has replied in the model's place.
-            step = self.transcript.steps[-1] if self.transcript.steps else self._add_step(Message("assistant"))
-            call = self.transcript.call(name, parsed, call_id, step)
+            step = self.steps[-1] if self.steps else self._add_step(Message("assistant"))
+            call = self._transcript.call(name, parsed, call_id, step)
         elif isinstance(parsed, dict):  # A person may have edited the call.
             call.tool_name, call.arguments = name, parsed
         call.status, call.result, call.error = ToolCallStatus.PENDING, None, None  # It may be a retry.
         self._started[id(call)] = time.perf_counter()
+        self._call_changed(call)
         return call
 
     def has_started(self, call: ToolCall) -> bool:
@@ -102,12 +106,13 @@ class Steps:
         """`result` is what the model is told, and `error` the real text where that differs."""
         result = _kept(result)
         structured = json_or_text(result := result_value(result))
-        end_call(call, structured if isinstance(structured, dict | list) else result, status)
+        end_call(call, _kept(structured) if isinstance(structured, dict | list) else result, status)
         # Whole, since a secret that is cut short loses the shape by which it is redacted.
         if call.status in FAILED_STATUSES or error:
             call.error = _kept(error) or readable(call.result) or None
         if self.has_started(call):
             call.duration_ms = round(1000 * (time.perf_counter() - self._started[id(call)]))
+        self._call_changed(call)
 
     def cancel_pending_calls(self) -> None:
         for call in self.pending_calls:
@@ -115,21 +120,26 @@ class Steps:
 
     def continue_from(self, paused: ReasoningTrace) -> None:
         """Puts the steps that were stored at the pause in place of those that were read from the history."""
-        resumed_step, paused_step = self.transcript.steps[self._replayed - 1], paused.steps[-1]
+        resumed_step, paused_step = self.steps[self._replayed - 1], paused.steps[-1].model_copy(deep=True)
         resumed_calls = {call.metadata.get("call_id"): call for call in resumed_step.tool_calls}
         for position, call in enumerate(paused_step.tool_calls):
             if call.status == ToolCallStatus.PENDING:
                 paused_step.tool_calls[position] = resumed_calls.get(call.metadata.get("call_id"), call)
-        paused_step.action = paused_step.observation = None  # These sum up the calls, and are made again.
-        self.transcript.steps[: self._replayed] = paused.steps
-        self.transcript.note_time(paused.started_at)
+        self.steps[: self._replayed] = [*paused.steps[:-1], paused_step]
 
-    def _add_step(self, reply: Message) -> ReasoningStep:
+    def _add_step(self, reply: Message, **metadata: Any) -> ReasoningStep:
         self.model = self.model or reply.model
-        step = self.transcript.assistant(_kept(reply.text), _kept(reply.thought), usage=reply.usage, agent=self.agent)
+        metadata |= {"usage": reply.usage, "agent": self.agent}
+        step = self._transcript.assistant(_kept(reply.text), _kept(reply.thought), **metadata)
         for call in reply.calls:
-            self.transcript.call(str(call.name or "unknown"), _kept(call.arguments), call.id)
+            self._transcript.call(str(call.name or "unknown"), _kept(call.arguments), call.id)
+        self.on_change(len(self.steps), step)
         return step
+
+    def _call_changed(self, call: ToolCall) -> None:
+        for number in range(len(self.steps), 0, -1):  # It is nearly always in the last.
+            if any(call is other for other in self.steps[number - 1].tool_calls):
+                return self.on_change(number, self.steps[number - 1])
 
     def _take_results(self, message: Message) -> None:
         for result in message.results:
@@ -138,7 +148,7 @@ class Steps:
 
 
 def _kept(value: Any) -> Any:
-    """A copy that fits a store. Recalled text that the model repeats would outlast the runs that it came from."""
+    """A copy that fits a store, and that the user's code cannot change."""
     return without_marked(within_limit(value))
 
 

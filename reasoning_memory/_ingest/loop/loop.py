@@ -11,7 +11,6 @@ An agent makes one `Loop` from its keywords. Then, for each run:
 The texts are for the model alone: keep them out of the trace, and out of the framework's history.
 """
 
-import logging
 import random
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
@@ -23,10 +22,10 @@ from ..._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD
 from ..._model.errors import InvalidInputError
 from ..._model.records import TraceOutcome
 from ..._recall.wording import pitfall_text
+from ..trouble import Trouble
 from .judging import Judge, RunT, judged
-from .lookups import Lookups, Outages, UseStore
+from .lookups import STORE_TIMEOUT, Lookups, UseStore
 
-_logger = logging.getLogger("reasoning_memory")
 # The system's source has no state for `random.seed` to set, or for a forked child to inherit.
 _chance = random.SystemRandom()
 
@@ -40,8 +39,8 @@ class Loop(Generic[RunT]):
         holdout: The share of runs, drawn at random, from which recall is withheld.
         judge: Grades a run that gave an answer.
         redact: What the agent does to a text before it hands it to the store.
-        logger: Gets the warnings.
-        outages: Hears how each lookup went. By default it warns once for each kind of lookup that fails.
+        trouble: Hears how each lookup went, and has the logger for warnings.
+        store_timeout: How many seconds a run waits for a lookup.
 
     Raises:
         InvalidInputError: A keyword cannot be used.
@@ -55,8 +54,8 @@ class Loop(Generic[RunT]):
         holdout: float = 0.0,
         judge: Judge[RunT] | None = None,
         redact: Callable[[str], str] = str,
-        logger: logging.Logger = _logger,
-        outages: Outages | None = None,
+        trouble: Trouble | None = None,
+        store_timeout: float = STORE_TIMEOUT,
     ) -> None:
         self._examples = check.count(int(recall) if isinstance(recall, bool) else recall, "recall")
         self._holdout = _share(holdout)
@@ -67,8 +66,8 @@ class Loop(Generic[RunT]):
         self._use_store = use_store
         self._judge = judge
         self._redact = redact
-        self._logger = logger
-        self._outages = outages or Outages(logger)
+        self._trouble = trouble or Trouble()
+        self._store_timeout = store_timeout
 
     @property
     def has_judge(self) -> bool:
@@ -81,12 +80,12 @@ class Loop(Generic[RunT]):
             draw[ARM_KEY] = WITHHELD if _chance.random() < self._holdout else SHOWN
         if 0 < self._holdout < 1:
             draw[HOLDOUT_KEY] = self._holdout
-        lookups = Lookups(self._use_store, self._outages)
+        lookups = Lookups(self._use_store, self._trouble, self._store_timeout)
         return RunMemory(lookups, user, self._examples, draw, self._redact)
 
     async def outcome(self, run: RunT) -> TraceOutcome | None:
         """How a run that gave an answer ended: a success, unless the judge says otherwise. None if the judge failed."""
-        return await judged(run, self._judge, self._logger)
+        return await judged(run, self._judge, self._trouble.logger)
 
 
 class RunMemory:

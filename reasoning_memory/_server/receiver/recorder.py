@@ -14,7 +14,9 @@ from ..._model.errors import describe
 from ..._model.records import ReasoningTrace
 from ..._model.values import one_line
 from ..._store.engine import Engine
-from ..._store.merging import SeenRun, Source, store_runs, stored_views
+from ..._store.merging import merge_runs, stored_runs
+from ..._store.store import Store
+from ..._store.views import RunView, Source
 from .limits import Limits
 from .records import Arrival, KeptTrace
 from .span_file import SpanFile
@@ -115,7 +117,7 @@ class Recorder:
             return
         engine = self._engine
         await _in_thread(updates, Update.sort)
-        stored = await stored_views(engine, [id for update in updates for id in update.runs_to_add_to()])
+        stored = await stored_runs(Store(engine), [id for update in updates for id in update.runs_to_add_to()])
         intake = engine.intake.for_one_batch()
         await _in_thread(updates, lambda update: update.read(stored, intake))
 
@@ -126,8 +128,8 @@ class Recorder:
         await self._file.mark_unsure(added, outdated)
 
         # A part that someone has graded passes its grade on to the whole.
-        runs = [SeenRun(write.trace, Source.SUCCESSOR, write.earlier_ids & graded) for _, write in writes.values()]
-        for id, error in (await store_runs(engine, runs)).refused.items():
+        runs = [RunView(write.trace, Source.SUCCESSOR, write.earlier_ids & graded) for _, write in writes.values()]
+        for id, error in (await merge_runs(Store(engine), runs)).refused.items():
             writes[id][0].fail(id, f"The span's run could not be stored: {error}")
         await self._delete([id for update in updates for id in update.outdated()])
         await self._delete(await self._file.apply([update.change() for update in updates if update.has_news]))

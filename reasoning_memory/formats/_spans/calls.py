@@ -7,11 +7,10 @@ from typing import Any
 
 from ..._model.records import ReasoningStep, ToolCall, ToolCallStatus
 from ..._model.turns import json_or_text
-from ..._model.values import as_text
+from ..._model.values import as_text, within_limit
 from .._messages import Message, Result
 from .._results import end_call
 from .operation import Operation
-from .payloads import within_limit
 from .span import time_of
 
 _RETRY_ADVICE = "Fix the errors and try again."

@@ -4,12 +4,12 @@ from typing import Any
 
 from ..._model.records import ReasoningStep, ToolCall, ToolCallStatus
 from ..._model.turns import TurnData
-from ..._model.values import as_text, to_json
+from ..._model.values import as_text, to_json, within_limit
 from .._endings import Ending, ending_if_cut_off, ending_with, kind_named_in
 from .._messages import finish_reason_in
 from .errors import CANCELLED
 from .operation import Operation
-from .payloads import is_cut, messages_in, within_limit
+from .payloads import is_cut, messages_in
 from .runs import Run
 
 # A model gives its answer by calling one of these, in pydantic-ai and in smolagents.

@@ -4,7 +4,6 @@ Nothing here raises: a span may hold any value, and what has no known shape give
 """
 
 import ast
-import json
 import re
 from contextlib import suppress
 from typing import Any
@@ -14,7 +13,6 @@ import pydantic_core
 from ..._model.errors import InvalidInputError
 from ..._model.records import ToolCallStatus
 from ..._model.turns import json_or_text
-from ..._model.values import MAX_VALUE_SIZE, TooLargeError, storable
 from .._messages import Message, Result, is_message, read_messages
 from .span import first
 
@@ -25,7 +23,6 @@ _ANSWER_KEYS = ("final_answer", "final_output", "structured_response", "answer",
 _ROLES = ("system", "developer", "user", "human", "assistant", "ai")
 _MAX_DEPTH = 8
 _MAX_LITERAL = 100_000
-_KEPT_WHEN_CUT = 1_000_000
 
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
 _OBJECT_REPR = re.compile(r"[A-Z]\w+\(\w+=|content=['\"]|<[\w.]+ object at ")
@@ -136,18 +133,6 @@ def result_in(value: Any) -> Result:
             case [*_, Message(role="tool", results=[result])] if result.call_id:
                 return result
     return Result(parsed if isinstance(parsed, dict | list) else value)
-
-
-def within_limit(value: Any) -> Any:
-    """The value, or the start of its text if a store would refuse the whole run for it."""
-    try:
-        if not isinstance(value, str):
-            return storable(value)
-        if len(value) <= MAX_VALUE_SIZE // 2:  # It may have to share the limit with other fields.
-            return value
-    except TooLargeError:
-        value = json.dumps(value, default=str)
-    return f"{value[:_KEPT_WHEN_CUT]}… [cut from {len(value):,} characters]"
 
 
 def _literal(text: str) -> Any:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, calls_of
 from ..._model.turns import TurnData
-from ..._store.merging import SOURCE_SUCCESS
+from ..._store.views import SOURCE_SUCCESS
 from .._endings import Ending
 from .._transcript import Transcript
 from .ending import settle_cancelled_calls

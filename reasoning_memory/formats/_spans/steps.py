@@ -4,12 +4,11 @@ from typing import Any
 
 from ..._model.records import ReasoningStep, ToolCall
 from ..._model.turns import parse_arguments
-from ..._model.values import as_text
+from ..._model.values import as_text, within_limit
 from .._messages import Message
 from .._transcript import Transcript
 from .calls import LackingResults, WaitingCalls, end_with_span
 from .operation import Operation
-from .payloads import within_limit
 from .runs import Run
 from .span import time_of
 

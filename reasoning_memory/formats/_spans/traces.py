@@ -8,13 +8,13 @@ from uuid import UUID
 
 from ..._model.records import ReasoningTrace
 from ..._model.turns import without_empty
-from ..._model.values import as_text
+from ..._model.values import as_text, within_limit
 from .._fields import content_id
 from .._messages import Message
 from .._transcript import Transcript
 from .ending import ending_of
 from .operation import Operation
-from .payloads import last_user_text, within_limit
+from .payloads import last_user_text
 from .runs import Run, ancestors_of, find_runs
 from .span import Span, time_of
 from .steps import Steps

@@ -131,7 +131,7 @@ class Hooks(RunHooks[Any]):
             output = f"{told}\n\n{note}" if isinstance(told, str) else [*told, {"type": "input_text", "text": note}]
             items[position] = items[position] | {"output": output}
         if run.recalled:
-            tasks = [number for number, text in said.items() if text == run.steps.transcript.task]
+            tasks = [number for number, text in said.items() if text == run.steps.task]
             items.insert(max(tasks or said, default=0), {"role": "user", "content": run.recalled})
         return ModelInputData(items, request.instructions)
 

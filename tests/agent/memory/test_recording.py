@@ -13,7 +13,7 @@ import pytest
 from reasoning_agent import Agent, ProviderError, Tool, events
 from reasoning_agent.testing import Reply, ScriptedModel
 from reasoning_backends.nams.testing import Fault
-from reasoning_memory import ReasoningMemoryError, StorageError, TraceOutcome, connect, connect_sync
+from reasoning_memory import AuthenticationError, ReasoningMemoryError, TraceOutcome, connect, connect_sync
 from reasoning_memory._model.records import calls_of
 from reasoning_memory._store.engine_access import engine_of
 from tests.support.examples import command, program
@@ -181,12 +181,12 @@ def test_the_judge_decides(scripted, judge, success, kind):
 
 def test_a_run_outlives_its_store_and_can_be_imported(scripted, sqlite_url, monkeypatch, caplog):
     async def failing(*arguments):
-        raise StorageError("the disk is gone")
+        raise AuthenticationError("the password has changed")
 
     with connect_sync(sqlite_url, embedder=None) as store:
-        monkeypatch.setattr(engine_of(store).backend, "update_call", failing)
+        monkeypatch.setattr(engine_of(store).backend, "extend_trace", failing)
         run = scripted([CALL, "It is 3."], [add], store=store)[0].run("task", trace_dir="saved", session_id="s")
-        assert run.success and "the disk is gone" in caplog.text and only_trace(store).completed_at is None
+        assert run.success and "the password has changed" in caplog.text and only_trace(store).completed_at is None
         for imported in (1, 0):
             assert (
                 json.loads(command("import", "saved", "--store", sqlite_url, "--embedder", "none", "--json").stdout)[

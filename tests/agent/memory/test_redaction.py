@@ -12,7 +12,7 @@ import pytest
 from reasoning_agent import Agent, AgentRun, Tool
 from reasoning_agent._tools.execution import MAX_RESULT_FOR_MODEL
 from reasoning_agent.testing import Reply
-from reasoning_memory import InvalidInputError, StorageError, TraceOutcome, connect_sync
+from reasoning_memory import AuthenticationError, InvalidInputError, TraceOutcome, connect_sync
 from reasoning_memory._model.records import calls_of
 from reasoning_memory._store.engine_access import engine_of
 from reasoning_memory.formats import import_files
@@ -48,7 +48,7 @@ def leaky_run(scripted, **options):
 
 
 async def failing(*arguments):
-    raise StorageError("the disk is gone")
+    raise AuthenticationError("the disk is gone")
 
 
 def assert_files_are_clean_and_private(count):
@@ -76,7 +76,7 @@ def test_the_agents_redact_masks_the_store(scripted, url, store, given):
 
 def test_the_recovery_file_is_redacted_as_the_store_is(scripted, url, monkeypatch):
     with connect_sync(url, embedder=None, redact="secrets") as store:
-        monkeypatch.setattr(engine_of(store).backend, "update_call", failing)
+        monkeypatch.setattr(engine_of(store).backend, "extend_trace", failing)
         run = leaky_run(scripted, store=store)
     assert_files_are_clean_and_private(4)
     with connect_sync(":memory:", embedder=None) as plain:
@@ -91,7 +91,7 @@ def test_a_function_of_ones_own_leaves_the_file_readable(scripted, monkeypatch):
         return text.replace(MARK, "*").replace("e", "3")
 
     with connect_sync(":memory:", embedder=None) as store:
-        monkeypatch.setattr(engine_of(store).backend, "update_call", failing)
+        monkeypatch.setattr(engine_of(store).backend, "extend_trace", failing)
         run = leaky_run(scripted, store=store, redact=redact)
     assert_files_are_clean_and_private(4)
     assert AgentRun.load(f"traces/{run.trace_id}.json").final_answer == redact(run.final_answer)

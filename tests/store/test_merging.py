@@ -1,14 +1,19 @@
+import asyncio
+from datetime import UTC, datetime
 from uuid import UUID
 
 import pytest
 
-from reasoning_memory import connect
+from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall, connect
+from reasoning_memory._redaction.intake import Intake
 from reasoning_memory._store.engine_access import engine_of
-from reasoning_memory._store.merging import SeenRun, store_runs
+from reasoning_memory._store.merging import merge_runs
+from reasoning_memory._store.views import RunView, Source
 from reasoning_memory.formats import chat
 from tests.support.examples import made
 
 ID, OTHER_ID = UUID(int=1), UUID(int=2)
+START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def view(*replies, id=ID, **fields):
@@ -18,9 +23,7 @@ def view(*replies, id=ID, **fields):
 
 async def see(store, *traces, piece_ids=()):
     engine = engine_of(store)
-    return await store_runs(
-        engine, [SeenRun(engine.intake.whole_trace(trace), piece_ids=piece_ids) for trace in traces]
-    )
+    return await merge_runs(store, [RunView(engine.intake.whole_trace(trace), piece_ids=piece_ids) for trace in traces])
 
 
 async def ending(store):
@@ -77,7 +80,7 @@ async def test_a_store_that_cannot_replace_says_so_and_takes_the_rest(ledger_url
     async with connect(ledger_url, embedder=None) as store:
         await see(store, view("a"))
         assert (await see(store, view("a"))).refused == {}
-        result = await see(store, view("a", "b"), view("a", id=OTHER_ID))
+        result = await see(store, view("c", "b"), view("a", id=OTHER_ID))
         assert "cannot replace" in str(result.refused[ID]) and [trace.id for trace in result.added] == [OTHER_ID]
         result = await see(store, view("a", "b", id=UUID(int=3)), piece_ids=[ID])
         assert "cannot replace" in str(result.refused[UUID(int=3)])
@@ -87,10 +90,10 @@ async def test_a_store_that_cannot_replace_says_so_and_takes_the_rest(ledger_url
 async def test_a_run_that_is_seen_again_keeps_its_lesson_and_who_graded_it():
     async with connect(":memory:", embedder=None) as store:
         engine, first = engine_of(store), made("s", "task")
-        await store_runs(engine, [SeenRun(engine.intake.whole_trace(first))])
+        await merge_runs(store, [RunView(engine.intake.whole_trace(first))])
         graded = await store.grade(first.id, True, lesson="Ask first.", metadata={"by": "ann"})
         again = made("s", "task", tools=["more"], id=first.id, success=False)
-        assert (await store_runs(engine, [SeenRun(engine.intake.whole_trace(again))])).replaced
+        assert (await merge_runs(store, [RunView(engine.intake.whole_trace(again))])).replaced
         kept = await store.get_trace(first.id)
     assert (kept.success, kept.lesson, kept.graded_at, kept.metadata["by"]) == (
         True,
@@ -98,3 +101,53 @@ async def test_a_run_that_is_seen_again_keeps_its_lesson_and_who_graded_it():
         graded.graded_at,
         "ann",
     )
+
+
+@pytest.mark.parametrize("backend", ["sqlite", "postgres", "bolt", "ledger", "frozen", "indexed"])
+async def test_a_run_is_extended_step_by_step_and_keeps_what_others_set(backend, request):
+    def step(number, *statuses):
+        calls = [ToolCall(id=UUID(int=100 * number + at), tool_name="look", status=s) for at, s in enumerate(statuses)]
+        for call in calls:
+            call.created_at, call.result = START, None if call.status == "pending" else "seen"
+        return ReasoningStep(id=UUID(int=10 + number), step_number=number, created_at=START, tool_calls=calls)
+
+    async def write(*steps, **fields):
+        nonlocal earlier
+        trace = ReasoningTrace(id=ID, session_id="s", task="Go.", started_at=START, steps=list(steps), **fields)
+        view = RunView(Intake(None).whole_trace(trace), Source.RECORDER, earlier=earlier)
+        earlier = view.trace
+        return await merge_runs(store, [view])
+
+    earlier = None
+    async with connect(request.getfixturevalue(f"{backend}_url"), embedder=None) as store:
+        await write(metadata={"paused": True, "prompt": "v1"}, completed_at=START)
+        await write(step(1, "pending"), metadata={"prompt": "v1"})
+        assert (await store.get_trace(ID)).completed_at is None
+        await store.grade(ID, False, lesson="Look first.", metadata={"prompt": "v2"})
+        await write(step(1, "success", "error"), step(2, "pending"), metadata={"prompt": "v1"})
+        steps = step(1, "success", "error"), step(2, "success"), step(3)
+        await write(*steps, metadata={"prompt": "v1"}, success=True, outcome="Done.", completed_at=START)
+        trace = await store.get_trace_with_steps(ID)
+        assert (trace.success, trace.lesson, trace.outcome) == (False, "Look first.", "Done.")
+        assert (trace.metadata, trace.completed_at) == ({"prompt": "v2"}, START)
+        statuses = [[call.status for call in step.tool_calls] for step in trace.steps]
+        assert statuses == [["success", "error"], ["success"], []]
+        if "delete" in store.capabilities:
+            assert [(tool.total_calls, tool.failed_calls) for tool in await store.get_tool_stats()] == [(3, 1)]
+            await store.delete_trace(ID)
+            assert (await write(*steps, step(4))).deleted == {ID}
+            assert (await write(step(1))).deleted == {ID}  # It has shrunk, and so is merged whole.
+            assert await store.list_traces() == []
+
+
+async def test_two_clients_that_add_one_run_at_once_lose_no_grade(url):
+    async def add_and_grade(store, id):
+        await see(store, view("a", id=id))
+        await store.grade(id, False, lesson="Keep this.")
+
+    async with connect(url, embedder=None) as one, connect(url, embedder=None) as other:
+        ids = [UUID(int=number) for number in range(1, 21)]
+        await asyncio.gather(
+            see(other, *(view("a", "b", id=id) for id in ids)), *(add_and_grade(one, id) for id in ids)
+        )
+        assert [(trace.lesson, len(trace.steps)) async for trace in one.iter_traces()] == [("Keep this.", 2)] * 20

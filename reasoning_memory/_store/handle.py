@@ -1,4 +1,4 @@
-"""An agent's way to its store, from whichever thread or loop the agent is called."""
+"""A writer's way to its store, from whichever thread or loop it is called."""
 
 import asyncio
 import os
@@ -6,38 +6,67 @@ import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from .._embedding.embedders import Embedder
+from .._embedding.embedders import CheckedEmbedder, Embedder
 from .._model.errors import ReasoningMemoryError
+from .._redaction.intake import Intake
 from .._redaction.redactor import Redact
 from .._runtime.forking import once_per_process
 from .._runtime.threads import background_loop, on_loop
-from .._runtime.urls import full_url
-from .._store.connect import open_store
-from .._store.engine_access import engine_of
-from .._store.store import Store
-from .._store.sync import StoreOrUrl, store_behind
-from ..backend import sqlite_path
+from .._runtime.urls import full_url, sqlite_path
+from .connect import open_store
+from .engine import Writer
+from .engine_access import engine_of
+from .store import Store
+from .sync import StoreOrUrl, store_behind
 
 T = TypeVar("T")
+Work = Callable[[Store], Coroutine[Any, Any, T]]
 
 
 class StoreHandle:
     """A store given by URL is opened on first use, on the background loop, so blocking and async runs share it.
 
     A forked child opens it again.
+
+    Attributes:
+        intake: Makes a run fit for the store: it applies `redact` and then an open store's own, and with `cuts` it cuts
+            what is too large.
+
+    Raises:
+        InvalidInputError: An argument cannot be used.
     """
 
-    def __init__(self, store: StoreOrUrl, embedder: Embedder | str | None, redact: Redact) -> None:
+    def __init__(
+        self, store: StoreOrUrl | None, embedder: Embedder | str | None, redact: Redact, *, cuts: bool = True
+    ) -> None:
         self._store = store_behind(store)
         #: None if the caller opened the store.
-        self._url = None if self._store else store
-        self._embedder = embedder
-        self._redact = redact
+        self._url = None if self._store else full_url(store)
+        if self._url and embedder is not None:
+            CheckedEmbedder(embedder)
+        self._embedder, self._redact = embedder, redact
+        self.intake = Intake(redact, then=engine_of(self._store).intake if self._store else None, cuts=cuts)
+        self._before_store = Intake(redact if self._store else None, cuts=True)
         self._opening_lock = once_per_process(asyncio.Lock)
         self._closer: weakref.finalize[Any, Any] | None = None
         self._closed = False
 
+    @property
+    def is_read_only(self) -> bool:
+        """True if the store is open, and takes no writes."""
+        return self._store is not None and engine_of(self._store).backend.read_only
+
+    def for_lookup(self, text: str) -> str:
+        """The text to ask the store about. The store goes on to redact it by its own setting."""
+        return self._before_store.text(text, "A text") or ""
+
+    def have_store_wait_for(self, writer: Writer) -> None:
+        """A store that the caller opened, and may close at any time, first lets the writer finish."""
+        if self._store:
+            engine_of(self._store).writers.add(writer)
+
     async def open(self) -> Store:
+        """The store, opened if need be."""
         if self._closed:
             raise ReasoningMemoryError("The agent is closed.")
         if store := self._usable_store():
@@ -49,7 +78,7 @@ class StoreHandle:
             )
         return await on_loop(background_loop(), self._connect())
 
-    async def use(self, work: Callable[[Store], Coroutine[Any, Any, T]]) -> T:
+    async def use(self, work: Work[T]) -> T:
         """Awaits `work(store)` on the store's own loop."""
         store = await self.open()
         return await on_loop(engine_of(store).loop, work(store))
