@@ -39,6 +39,8 @@ class Writer:
         handle, stored = self._outbox.handle, None
         if id := piece.continued_id:
             stored = (await handle.use(lambda store: stored_runs(store, [id]))).get(id)
+            if stored is None:
+                return MergedRuns(deleted={id})
         views = await in_thread(lambda: self._views_of(piece, stored))
         return await handle.use(lambda store: merge_runs(store, views))
 
