@@ -22,12 +22,15 @@ from .._model.records import (
     TraceOutcome,
     calls_of,
 )
+from .._redaction.intake import Intake
 from .._runtime.threads import block
 from .._store.engine import Engine
 from .._store.engine_access import engine_of
+from .._store.merging import merge_runs
 from .._store.store import Store
 from .._store.streaming_recorder import StreamingTraceRecorder
 from .._store.sync import SyncReasoningStore
+from .._store.views import RunView
 from ._support import START, AngleEmbedder, Clients, Fixtures, made, read, refuses
 
 _JSON_VALUES: list[Any] = [{}, [], 0, 0.0, False, "", "123", "null", "a\x00b", "中文 🎉", 2**70, -1.5e300]
@@ -272,6 +275,22 @@ class RecordingContract(Fixtures):
         )
         assert [step.observation for step in good.steps] == [None, "seen"]
         assert (bad.success, bad.error_kind, bad.outcome) == (False, "KeyError", "KeyError: 'lost'")
+
+    async def test_a_merged_run_keeps_its_grade_and_its_deletion(self, client: Store, session: str) -> None:
+        def view(steps: int, earlier: RunView | None = None) -> RunView:
+            trace = Intake(None).whole_trace(whole.model_copy(update={"steps": whole.steps[:steps]}))
+            return RunView(trace, earlier=earlier and earlier.trace)
+
+        whole = made(session, "task", tools=["look"])
+        whole.steps += [ReasoningStep(step_number=number, thought="more") for number in (2, 3)]
+        await merge_runs(client, [view(1)])
+        await asyncio.gather(merge_runs(client, [view(2)]), client.grade(whole.id, False, lesson="Look first."))
+        await merge_runs(client, [view(3, earlier=view(2))])
+        stored = await read(client, whole)
+        assert (stored.success, stored.lesson, len(stored.steps)) == (False, "Look first.", 3)
+        if Capability.DELETE in client.capabilities:
+            await client.delete_trace(whole.id)
+            assert (await merge_runs(client, [view(3, earlier=view(2))])).deleted == {whole.id}
 
     async def test_a_cancelled_write_leaves_the_store_usable(self, client: Store, session: str) -> None:
         trace = await client.start_trace(session, "task")

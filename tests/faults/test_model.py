@@ -27,6 +27,7 @@ from reasoning_memory._store.backup import back_up
 from tests.conftest import LONG
 from tests.support.examples import AngleEmbedder, made
 from tests.support.strategies import json_values, texts
+from tests.support.ways_in import WAYS_IN, race, receiver, span_processor
 
 angles = st.integers(0, 18).map(lambda number: f"@{10 * number}")
 users = st.sampled_from([None, "ann", "bob"])
@@ -48,7 +49,7 @@ class StoreMachine(RuleBasedStateMachine):
     def __init__(self, store, url, embedder):
         super().__init__()
         self.url, self.embedder = url, embedder
-        self.costly_rules_left = {"fork", "backup", "reindex"}
+        self.costly_rules_left = {"fork", "backup", "reindex", "race"}
         self.store, self.session, self.traces = store, f"s{uuid4().hex}", {}
 
     def teardown(self):
@@ -222,6 +223,17 @@ class StoreMachine(RuleBasedStateMachine):
                 self.add_step(self.start(task, None, None), task)
             reindexed.result()
         self.search("@0", None, False, 4, 0)
+
+    @precondition(lambda self: "race" in self.costly_rules_left)
+    @rule(way_in=st.sampled_from(WAYS_IN), deletes=st.booleans(), head_start=st.sampled_from([0, 0.001, 0.004, 0.02]))
+    def grade_or_delete_in_mid_run(self, way_in, deletes, head_start):
+        can_delete = "delete" in self.store.capabilities
+        if not can_delete and way_in in (span_processor, receiver):  # They replace a run, which such a store cannot.
+            return
+        self.costly_rules_left.remove("race")
+        with connect_sync(self.url, embedder=None) as other:
+            for run in race(way_in, self.store, other, self.url, deletes and can_delete, head_start):
+                assert not can_delete or other.delete_trace(run.id)
 
     @precondition(lambda self: "list" in self.store.capabilities)
     @rule(user=user_filters, success=verdicts, offset=st.integers(0, 2))
