@@ -31,6 +31,7 @@ SUITES = (
     "viewer",
     "agent",
     "frameworks",
+    "ways_in",
     "startup",
     "suggestions",
     "suggestion_speed",

@@ -1,4 +1,4 @@
-"""Runs the same script on this checkout and on the first release, each in a process of its own."""
+"""Runs the same script on this checkout and on a release, each in a process of its own."""
 
 import io
 import json
@@ -8,16 +8,25 @@ import sys
 import tarfile
 from pathlib import Path
 
-FIRST_RELEASE = "4bfb9a9"
+FIRST_RELEASE, LAST_RELEASE = "4bfb9a9", "dc75be0"
 THIS = Path(__file__).parents[1]
 
 
-def first_release(scratch):
+def source_of(release, scratch):
     """Its source, from git's history."""
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=THIS, capture_output=True, check=True).stdout
+    archive = subprocess.run(["git", "archive", release], cwd=THIS, capture_output=True, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(scratch / FIRST_RELEASE, filter="data")
-    return scratch / FIRST_RELEASE
+        files.extractall(scratch / release, filter="data")
+    return scratch / release
+
+
+def first_release(scratch):
+    return source_of(FIRST_RELEASE, scratch)
+
+
+def environment_for(source):
+    """That of a process which imports the library from the folder `source`."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(str(source / folder) for folder in ("", "backends", "agent"))}
 
 
 def answer_of(source, script, *arguments):
@@ -26,11 +35,10 @@ def answer_of(source, script, *arguments):
 
 
 def output_of(source, script, *arguments):
-    path = os.pathsep.join(str(source / folder) for folder in ("", "backends", "agent"))
     done = subprocess.run(
         [sys.executable, "-c", script, *map(str, arguments)],
         cwd=source,
-        env=os.environ | {"PYTHONPATH": path},
+        env=environment_for(source),
         stdout=subprocess.PIPE,
         check=True,
     )
