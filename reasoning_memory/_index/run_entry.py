@@ -8,8 +8,8 @@ from .._model.records import ReasoningTrace, calls_of
 from .._model.turns import TurnData
 from .facets import Facet, facets_of
 from .failures import Failure, failures_of
-from .run_text import Piece, pieces_of, readings_of
-from .run_words import RunWords, pack_words
+from .run_text import Piece, pieces_of, readings_of, shortened
+from .run_words import SHORTENED, RunWords, pack_words
 from .words import count_words
 
 _PASSAGE_LENGTH = 2000
@@ -46,9 +46,12 @@ class RunEntry(NamedTuple):
     def of(cls, trace: ReasoningTrace) -> Self:
         """The entry of a trace with its steps. It takes milliseconds for a long run, so keep it off the event loop."""
         pieces = pieces_of(trace)
-        request = "\n".join(piece.text for piece in pieces if piece.is_request)
-        rest = "\n".join(piece.text for piece in pieces if not piece.is_request)
-        words = pack_words(_words_in(request), _words_in(rest))
+        indexed = shortened(pieces)
+        request = "\n".join(piece.text for piece in indexed if piece.is_request)
+        in_rest = _words_in("\n".join(piece.text for piece in indexed if not piece.is_request))
+        if indexed != pieces:
+            in_rest[SHORTENED] = 1
+        words = pack_words(_words_in(request), in_rest)
         return cls(words, facets_of(trace), _passages(trace, pieces), counts_of(trace), failures_of(trace))
 
 

@@ -14,6 +14,9 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _ESCAPED_CHARACTERS = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _ENCODED_FILE = re.compile(r";base64,[A-Za-z0-9+/=]+")
+# Counting words takes time and memory in proportion to the text, so a run's words come from this many characters.
+_MOST_CHARACTERS = 1_000_000
+_SHORTEST_CUT = 200
 
 
 class Piece(NamedTuple):
@@ -36,6 +39,22 @@ def pieces_of(trace: ReasoningTrace) -> list[Piece]:
     return [piece for piece in pieces if piece.text]
 
 
+def shortened(pieces: list[Piece]) -> list[Piece]:
+    """The pieces whose words are indexed. If they are too long in all, the longest lose their middles."""
+    room = _MOST_CHARACTERS
+    for done, length in enumerate(sorted(len(piece.text) for piece in pieces)):
+        share = max(room // (len(pieces) - done), _SHORTEST_CUT)
+        if length > share:
+            return [_without_middle(piece, share) for piece in pieces]
+        room -= length
+    return pieces
+
+
+def _without_middle(piece: Piece, length: int) -> Piece:
+    text, half = piece.text, length // 2
+    return piece if len(text) <= length else piece._replace(text=f"{text[:half]} … {text[-half:]}")
+
+
 def requests_of(trace: ReasoningTrace) -> list[str]:
     """The task, and what the user said before each later step."""
     turns = [piece for step in trace.steps for piece in _of_messages(TurnData(step).messages_before, step.step_number)]
@@ -48,6 +67,8 @@ def plain_text(value: Any) -> str:
         return ", ".join(f"{key}: {plain_text(item)}" for key, item in value.items())
     if isinstance(value, list):
         return ", ".join(map(plain_text, value))
+    if type(value) in (int, float):  # The same text as JSON's, many times sooner.
+        return repr(value)
     if not isinstance(value, str):
         return "" if value is None else to_json(value)
     if "\\" in value and value.startswith(("{", "[", '"')) and (parsed := json_or_text(value)) is not value:

@@ -5,6 +5,9 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Mapping
 
+#: Stands among the words of a run that was too long for all of them to be indexed. No text gives this word.
+SHORTENED = "<shortened>"
+
 _BYTES_FOR_A_WORD = 6
 _MOST_COUNTED = 255
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
@@ -19,6 +20,20 @@ from .scanning_index import ScanningIndex, ScanSource
 _RUNS_AT_ONCE = 200
 _FIRST_PAGE = 100
 _LARGEST_PAGE = 1000
+# In characters. A run of this size takes about 50 ms to index, and is indexed anew after each change.
+_LARGE_RUN = 200_000
+
+_is_advising = ContextVar("is_advising", default=False)
+
+
+@contextmanager
+def advising() -> Iterator[None]:
+    """Marks a lookup that an agent waits for. It does not index a large run until that has ended or been graded."""
+    token = _is_advising.set(True)
+    try:
+        yield
+    finally:
+        _is_advising.reset(token)
 
 
 class Catalogue:
@@ -30,13 +45,20 @@ class Catalogue:
         self.show_progress: ShowProgress = log_if_long
         self._warned_of_scan = False
         self._indexing = asyncio.Lock()
+        #: The waiting runs that are known to be large, so that they are not measured again.
+        self._large: set[UUID] = set()
 
     async def index_for(self, *queries: TraceQuery) -> RunIndex:
         """The index for one lookup with these queries: the backend's own, brought up to date, or else a scan."""
-        return await self.current_index() or ScanningIndex(self._scan_source, queries)
+        users = {query.user_identifier for query in queries}
+        user = users.pop() if len(users) == 1 else None
+        return await self.current_index(user) or ScanningIndex(self._scan_source, queries)
 
-    async def current_index(self) -> RunIndex | None:
-        """The index, once it has every write that has returned. None if there is none, or it cannot be written."""
+    async def current_index(self, user: str | None = None) -> RunIndex | None:
+        """Brings the backend's index up to date, and gives it. None if it has none, or runs wait and it is read-only.
+
+        With a `user`, other users' large runs are left waiting.
+        """
         index = self.backend.run_index
         if index is None:
             return None
@@ -45,11 +67,12 @@ class Catalogue:
             if waiting and self.backend.read_only:
                 self._warn_of_scan(len(waiting))
                 return None
+            self._large.intersection_update(waiting)
             if waiting:
                 with self.show_progress("Indexing runs that are new, changed or upgraded") as progress:
                     for start in range(0, len(waiting), _RUNS_AT_ONCE):
                         progress(start, len(waiting))
-                        await index.update(waiting[start : start + _RUNS_AT_ONCE])
+                        await self._update(index, waiting[start : start + _RUNS_AT_ONCE], user)
         return index
 
     async def whole(self, ids: Sequence[UUID]) -> list[ReasoningTrace]:
@@ -90,6 +113,18 @@ class Catalogue:
                 if (not filter_here or passes(trace, query)) and (keep is None or keep(trace)):
                     yield trace
 
+    async def _update(self, index: RunIndex, ids: Sequence[UUID], user: str | None) -> None:
+        """Indexes the small runs together. Indexes the large ones that this lookup needs singly, to bound memory."""
+        if unmeasured := [id for id in ids if id not in self._large]:
+            self._large.update(await index.large_runs(unmeasured, _LARGE_RUN))
+        if small := [id for id in ids if id not in self._large]:
+            await index.update(small)
+        if large := [id for id in ids if id in self._large]:
+            for trace in await self.backend.get_traces(large, with_steps=False):
+                under_way = trace.completed_at is None and trace.success is None and not trace.lesson
+                if user in (None, trace.user_identifier or "") and not (under_way and _is_advising.get()):
+                    await index.update([trace.id])
+
     def _should_scan(self, query: TraceQuery, with_steps: bool) -> bool:
         """A scan gives whole traces, oldest first. It needs neither the `list` capability nor a current index."""
         if query.descending:
@@ -111,7 +146,7 @@ class Catalogue:
         """The query without the filters that the backend would not apply."""
         asked = {name for name in OPTIONAL_FILTERS if getattr(query, name) is not None}
         applied = asked & self.backend.applied_filters
-        if applied and self.backend.run_index is not None and await self.current_index() is None:
+        if applied and self.backend.run_index is not None and await self.current_index(query.user_identifier) is None:
             applied = set()
         dropped: dict[str, Any] = dict.fromkeys(asked - applied)
         return replace(query, **dropped)

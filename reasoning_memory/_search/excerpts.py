@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .._index.run_text import Piece, pieces_of, readings_of
+from .._index.run_text import Piece, pieces_of, readings_of, shortened
 from .._index.words import count_words, find_whole, fold, position_before_folding
 from .._model.records import ReasoningTrace
 
@@ -35,9 +35,8 @@ def best_match(trace: ReasoningTrace, weights: Mapping[str, float], cosine: floa
 
     `cosine` and `nearest_step` are those of the run's closest vector.
     """
-    pieces = [piece._replace(text=text) for piece in pieces_of(trace) for text in readings_of(piece.text)] or [
-        Piece("")
-    ]
+    indexed = shortened(pieces_of(trace)) or [Piece("")]
+    pieces = [piece._replace(text=text) for piece in indexed for text in readings_of(piece.text)]
     held = {piece: weights.keys() & count_words(piece.text).keys() for piece in pieces}
 
     def share(piece: Piece) -> float:

@@ -55,8 +55,12 @@ def containing(query: TraceQuery, text: str | None) -> tuple[TraceQuery, Keep | 
     if not text:
         return query, None
     needle = valid_text(check.text(text, "contains"))
-    spellings = tuple({needle, to_json(needle)[1:-1], json.dumps(needle)[1:-1]})
-    return replace(query, spellings=spellings), lambda trace: _holds(trace, needle)
+    return replace(query, spellings=spellings_of(needle)), lambda trace: _holds(trace, needle)
+
+
+def spellings_of(*texts: str) -> tuple[str, ...]:
+    """Each way in which a backend may have stored these texts: as they are, or inside JSON."""
+    return tuple({spelling for text in texts for spelling in (text, to_json(text)[1:-1], json.dumps(text)[1:-1])})
 
 
 def passes(trace: ReasoningTrace, query: TraceQuery) -> bool:

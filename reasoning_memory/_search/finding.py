@@ -6,11 +6,13 @@ from functools import partial
 from uuid import UUID
 
 from .._index.literals import Literal, is_spelled_as_code, literal_of
+from .._index.run_words import SHORTENED, token_of, word_code
 from .._model.records import Hit, ReasoningTrace
 from .._runtime.threads import in_thread
 from ..backend import TraceQuery
 from .catalogue import Catalogue
 from .excerpts import Match, best_match, literal_match
+from .filters import spellings_of
 from .matching import MOST_WORDS_LOOKED_UP, Matcher, Matches, words_by_token
 
 
@@ -37,7 +39,7 @@ class Finder:
         return await in_thread(partial(_with_excerpts, best, matches))
 
     async def _runs_holding(self, literal: Literal, query: TraceQuery) -> list[tuple[ReasoningTrace, Match]]:
-        """Newest first."""
+        """The newest runs that hold the literal, each with the place where it does."""
         matches: dict[UUID, Match] = {}
 
         def holds_it(trace: ReasoningTrace) -> bool:
@@ -45,7 +47,16 @@ class Finder:
                 matches[trace.id] = match
             return match is not None
 
-        return [(trace, matches[trace.id]) for trace in await self._catalogue.page(query, True, holds_it)]
+        found = await self._catalogue.page(query, True, holds_it)
+        if "tokens" in self._catalogue.backend.applied_filters:
+            # The index lacks some words of a very long run, so the database searches the text of those.
+            spellings = spellings_of(literal.term, literal.term.lower(), literal.term.upper())
+            shortened = replace(query, tokens=(token_of(word_code(SHORTENED)),), spellings=spellings)
+            found += await self._catalogue.page(
+                shortened, True, lambda trace: trace.id not in matches and holds_it(trace)
+            )
+            found.sort(key=lambda trace: (trace.started_at, trace.id), reverse=True)
+        return [(trace, matches[trace.id]) for trace in found[: query.limit]]
 
     async def _best_traces(self, scores: Mapping[UUID, float], limit: int) -> list[ReasoningTrace]:
         """Of equal scores, the newer run comes first."""

@@ -9,6 +9,7 @@ from .._model.records import Capability, Pitfall, Recall
 from .._model.values import valid_text
 from .._recall.pitfalls import pitfalls
 from .._recall.recalling import recall
+from .._search.catalogue import advising
 from .._search.filters import query_of
 from .engine import Engine
 
@@ -46,16 +47,17 @@ class RecallingMethods:
         """
         engine = self._engine
         engine.require(Capability.LIST, "recall")
-        return await recall(
-            engine.matcher,
-            engine.catalogue,
-            engine.duplicates,
-            valid_text(check.text(task, "The task")),
-            check.count(examples, "examples"),
-            check.count(max_chars, "max_chars"),
-            check.user_filter(user_identifier),
-            wait,
-        )
+        with advising():
+            return await recall(
+                engine.matcher,
+                engine.catalogue,
+                engine.duplicates,
+                valid_text(check.text(task, "The task")),
+                check.count(examples, "examples"),
+                check.count(max_chars, "max_chars"),
+                check.user_filter(user_identifier),
+                wait,
+            )
 
     async def get_pitfalls(
         self,
@@ -79,14 +81,15 @@ class RecallingMethods:
         """
         engine = self._engine
         engine.require(Capability.LIST, "get_pitfalls")
-        return await pitfalls(
-            engine.catalogue,
-            None if tool_name is None else [check.name(tool_name, "tool_name")],
-            # Redacted as the stored errors were, so that it is of their kind.
-            None if error is None else engine.intake.text(check.text(error, "error"), "error"),
-            check.count(limit, "limit"),
-            check.user_filter(user_identifier),
-        )
+        with advising():
+            return await pitfalls(
+                engine.catalogue,
+                None if tool_name is None else [check.name(tool_name, "tool_name")],
+                # Redacted as the stored errors were, so that it is of their kind.
+                None if error is None else engine.intake.text(check.text(error, "error"), "error"),
+                check.count(limit, "limit"),
+                check.user_filter(user_identifier),
+            )
 
     async def effect(self, **filters: Unpack[Filters]) -> Effect:
         """Compares the runs that were shown recall with those from which a holdout withheld it.

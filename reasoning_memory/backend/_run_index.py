@@ -53,6 +53,13 @@ class RunIndex(ABC):
     async def waiting_runs(self) -> list[UUID]:
         """The traces that have changed since their entry was made, or that have none."""
 
+    async def large_runs(self, ids: Sequence[UUID], size: int) -> list[UUID]:
+        """Those of the traces whose texts, with their steps' and calls', are longer than about `size` in all.
+
+        The core updates these one at a time, and only for a lookup that needs them. The default takes none as large.
+        """
+        return []
+
     @abstractmethod
     async def update(self, ids: Sequence[UUID]) -> None:
         """Makes the entries of those traces that still wait. One that changes meanwhile must wait again.

@@ -48,6 +48,19 @@ class BoltRunIndex(RunIndex):
     async def waiting_runs(self) -> list[UUID]:
         return await entries.waiting_runs(self._server)
 
+    async def large_runs(self, ids: Sequence[UUID], size: int) -> list[UUID]:
+        # Each node counts for 100 characters more than its texts.
+        rows = await self._server.run(
+            """UNWIND $ids AS id MATCH (t:ReasoningTrace {id: id})
+            UNWIND [t] + [(t)-[:HAS_STEP]->(s) | s] + [(t)-[:HAS_STEP]->()-[:USES_TOOL]->(c) | c] AS n
+            WITH id, sum(reduce(total = 100, key IN $texts | total + coalesce(size(toStringOrNull(n[key])), 0))) AS size
+            WHERE size > $size RETURN collect(id)""",
+            ids=list(map(str, ids)),
+            texts=["task", "outcome", "thought", "action", "observation", "arguments", "result", "error", "metadata"],
+            size=size,
+        )
+        return list(map(UUID, rows[0][0]))
+
     async def update(self, ids: Sequence[UUID]) -> None:
         await entries.update(self._server, ids)
 

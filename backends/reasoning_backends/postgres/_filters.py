@@ -71,3 +71,15 @@ def _holds_a_spelling(spellings: int) -> str:
     return f"""({any_of(_TRACE_TEXTS)} OR (
         SELECT true FROM $store.steps s LEFT JOIN $store.calls c ON c.step_id = s.id
         WHERE s.trace_id = t.id AND ({any_of(_STEP_TEXTS + _CALL_TEXTS)}) LIMIT 1))"""
+
+
+def run_size() -> str:
+    """The bytes of text in the trace `t`, with its steps and calls. Each row counts for 100 more."""
+
+    def size(columns: Sequence[str]) -> str:
+        return " + ".join(["100", *(f"coalesce(octet_length({column}::text), 0)" for column in columns)])
+
+    return f"""{size(_TRACE_TEXTS)}
+        + (SELECT coalesce(sum({size(_STEP_TEXTS)}), 0) FROM $store.steps s WHERE s.trace_id = t.id)
+        + (SELECT coalesce(sum((SELECT sum({size(_CALL_TEXTS)}) FROM $store.calls c WHERE c.step_id = s.id)), 0)
+            FROM $store.steps s WHERE s.trace_id = t.id)"""

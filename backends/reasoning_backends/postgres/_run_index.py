@@ -19,7 +19,7 @@ from reasoning_memory.backend import (
 
 from . import _entries as entries
 from . import _search as search
-from ._filters import selection
+from ._filters import run_size, selection
 from ._hashes import failure_number, user_number, word_number
 from ._server import Server
 from ._session import Session
@@ -46,6 +46,10 @@ class PostgresRunIndex(RunIndex):
 
     async def waiting_runs(self) -> list[UUID]:
         return await self._server.read_once(lambda db: db.column("SELECT trace_id FROM $store.unindexed"))
+
+    async def large_runs(self, ids: Sequence[UUID], size: int) -> list[UUID]:
+        sql = f"SELECT id FROM $store.traces t WHERE id = ANY (%(ids)s) AND {run_size()} > %(size)s"
+        return [id for (id,) in await self._rows(sql, ids=list(ids), size=size)]
 
     async def update(self, ids: Sequence[UUID]) -> None:
         # Most of the work is done before any trace is locked.

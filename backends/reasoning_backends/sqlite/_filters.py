@@ -69,3 +69,13 @@ def _holds_a_spelling(spellings: int) -> str:
     return f"""({any_of(_TRACE_TEXTS)} OR EXISTS (
         SELECT 1 FROM steps s LEFT JOIN calls c ON c.step = s.key
         WHERE s.trace = t.key AND ({any_of(_STEP_TEXTS + _CALL_TEXTS)})))"""
+
+
+def run_size() -> str:
+    """The bytes of text in the trace `t`, with its steps and calls. Each row counts for 100 more."""
+
+    def size(columns: Sequence[str]) -> str:
+        return " + ".join(["100", *(f"ifnull(length(CAST({column} AS BLOB)), 0)" for column in columns)])
+
+    return f"""{size(_TRACE_TEXTS)} + (SELECT total({size(_STEP_TEXTS)}) FROM steps s WHERE s.trace = t.key)
+        + (SELECT total({size(_CALL_TEXTS)}) FROM steps s JOIN calls c ON c.step = s.key WHERE s.trace = t.key)"""

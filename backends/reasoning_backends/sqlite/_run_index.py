@@ -22,7 +22,7 @@ from reasoning_memory.backend.sqlite_file import IN_LIST, SqliteFile, list_param
 
 from . import _entries as entries
 from . import _vector_rows as vector_rows
-from ._filters import selection
+from ._filters import run_size, selection
 
 if TYPE_CHECKING:
     from ._search import Searcher
@@ -47,6 +47,10 @@ class SqliteRunIndex(RunIndex):
 
     async def waiting_runs(self) -> list[UUID]:
         return await self._reader.read(entries.waiting_runs)
+
+    async def large_runs(self, ids: Sequence[UUID], size: int) -> list[UUID]:
+        sql = f"SELECT id FROM traces t WHERE id {IN_LIST} AND {run_size()} > ?"
+        return await self._reader.read(lambda db: [UUID(id) for (id,) in db.execute(sql, (*list_parameter(ids), size))])
 
     async def update(self, ids: Sequence[UUID]) -> None:
         # Most of the work is done before the write lock is taken, which leaves other writers their turn.
