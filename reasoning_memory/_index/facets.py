@@ -1,4 +1,4 @@
-"""Facets: the facts about a run that the newer filters ask for, as pairs of numbers that any index can hold."""
+"""Facets: a run's status, tools, metadata and the like, as pairs of numbers that any index can hold."""
 
 import hashlib
 import json
@@ -20,6 +20,7 @@ class Facet(NamedTuple):
 
 
 def facets_of(trace: ReasoningTrace) -> set[Facet]:
+    """Every facet that the run has. The trace must have its steps."""
     calls = calls_of(trace)
     facts: list[tuple[str, Any]] = [("status", status) for status in statuses_of(trace)]
     facts += {("tool", call.tool_name) for call in calls}
@@ -31,7 +32,7 @@ def facets_of(trace: ReasoningTrace) -> set[Facet]:
 
 
 def statuses_of(trace: ReasoningTrace) -> list[str]:
-    """One status, or two for a run that was graded before it ended."""
+    """The values of the filter `status` that the run passes. One that was graded before it ended passes two."""
     if trace.success is None:
         return ["running" if trace.completed_at is None else "unknown"]
     verdict = "success" if trace.success else "failed"

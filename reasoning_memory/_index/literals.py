@@ -19,14 +19,14 @@ class Literal:
     term: str
     #: The term as it stands in folded text.
     folded: str
-    #: True if it can only be an identifier, so that no run is close to it without holding it.
+    #: True if it can only be an identifier. Then only the runs that hold it match.
     is_identifier: bool
     #: True if it is letters alone, and so is an ordinary word unless the runs spell it as a code.
     is_word: bool
 
 
 def literal_of(query: str) -> Literal | None:
-    """None for a query of several words."""
+    """The query as one term to match exactly, or None if it has several words or none."""
     term = query.strip().strip(_AROUND).rstrip(_AROUND + ".").removeprefix("./").removesuffix("'s")
     if len(term.split()) != 1 or not count_words(term):
         return None
@@ -41,5 +41,5 @@ def literal_of(query: str) -> Literal | None:
 
 
 def is_spelled_as_code(word: str) -> bool:
-    """As in `ZFAXYB` or `getUser`."""
+    """Whether the word is in capitals or camel case, as `ZFAXYB` and `getUser` are."""
     return (word.isupper() and len(word) >= _SHORTEST_IN_CAPITALS) or bool(re.search("[a-z][A-Z]", word))

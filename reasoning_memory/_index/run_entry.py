@@ -18,7 +18,7 @@ _MOST_TOKENS = 10**12
 
 
 class Passage(NamedTuple):
-    """A text that wants a vector of its own: a later user turn, the outcome or the lesson. A new text has a new id."""
+    """A later user turn, the outcome or the lesson, which gets a vector of its own. Its id derives from its text."""
 
     id: UUID
     step_number: int | None
@@ -56,7 +56,7 @@ class RunEntry(NamedTuple):
 
 
 def counts_of(trace: ReasoningTrace) -> RunCounts:
-    """Tokens are summed over the steps' `usage`. A run with none there may give its totals in `metrics`."""
+    """Counts a run's calls and tokens. Tokens come from the steps' `usage`, or else from the run's `metrics`."""
     usages = [TurnData(step).usage for step in trace.steps]
     prompt, completion = (
         sum(tokens_in(usage, name) for usage in usages) or tokens_in(trace.metrics, name)
@@ -91,9 +91,10 @@ def _passages(trace: ReasoningTrace, pieces: list[Piece]) -> list[Passage]:
 
 
 def may_be_embedded(passages: list[Passage], private: set[int | None]) -> list[Passage]:
-    """`private` has the numbers of the steps that are kept from the embedder, and None if the task is.
+    """Leaves out the passages that could give a private text to the embedder.
 
-    A private task keeps every passage private. So does a private step for the outcome and lesson, which may repeat it.
+    `private` has the numbers of the steps that are kept from the embedder, and None if the task is. A private task
+    hides every passage. A private step hides its own, and also the outcome and the lesson, which may repeat it.
     """
     if None in private:
         return []

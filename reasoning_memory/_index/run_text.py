@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 
 
 def pieces_of(trace: ReasoningTrace) -> list[Piece]:
-    """In the order of the run. The system prompt and other metadata are left out, since many runs share them."""
+    """The run's texts, in order. The system prompt and other metadata are left out, since many runs share them."""
     pieces = [Piece(plain_text(trace.task), is_request=True)]
     for step in trace.steps:
         pieces += _of_messages(TurnData(step).messages_before, step.step_number)
@@ -80,7 +80,7 @@ def plain_text(value: Any) -> str:
 
 
 def readings_of(text: str) -> list[str]:
-    """The text, and also what it says if its backslashes and percent signs are escapes. Only a reader could tell."""
+    """The text as it is, and also unescaped, since its backslashes and percent signs may or may not be escapes."""
     if "\\" not in text and "%" not in text:
         return [text]
     spaced = _ESCAPED_SPACE.sub(" ", text)

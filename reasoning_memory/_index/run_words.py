@@ -13,11 +13,12 @@ _MOST_COUNTED = 255
 
 
 def word_code(word: str) -> int:
-    """Indexes hold these codes and no text. Two words seldom share one, and an exact match is checked on the run."""
+    """The number that an index holds in place of a word. Two words may share one, so exact matches are rechecked."""
     return zlib.crc32(word.encode())
 
 
 def token_of(code: int) -> str:
+    """A word's code as the text that a full-text engine is given."""
     return f"{code:08x}"
 
 
@@ -59,7 +60,7 @@ class RunWords:
 
 
 def pack_words(in_request: Mapping[str, int], in_rest: Mapping[str, int]) -> RunWords:
-    """Takes the count of each word in what the user said, and in the rest of the run."""
+    """Builds a `RunWords` from the count of each word in what the user said, and in the rest of the run."""
     request = {word_code(word): count for word, count in in_request.items()}
     rest = {word_code(word): count for word, count in in_rest.items()}
     codes = sorted(request.keys() | rest.keys())

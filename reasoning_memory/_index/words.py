@@ -50,7 +50,7 @@ def fold(text: str) -> str:
 
 
 def position_before_folding(text: str, position: int) -> int:
-    """Where in `text`, which is in NFC, the character stands that is at `position` in `fold(text)`."""
+    """Turns a position in `fold(text)` into the position in `text`, which must be in NFC."""
     if text.isascii():
         return position
     for index, character in enumerate(text):

@@ -1,4 +1,4 @@
-"""Checks on the arguments of store methods."""
+"""Checks on the arguments of store methods. Each gives the value, or raises an error that calls it `what`."""
 
 from datetime import date, datetime, time
 from numbers import Integral, Real
@@ -18,7 +18,7 @@ MAX_NAME_LENGTH = 1000
 
 
 def name(value: Any, what: str) -> str:
-    """A session id, user, tool name or error kind."""
+    """Checks a session id, user, tool name or error kind: text that is neither empty nor too long."""
     if isinstance(value, UUID):
         return str(value)
     if not isinstance(value, str) or not value:
@@ -35,6 +35,7 @@ def optional_name(value: Any, what: str) -> str | None:
 
 
 def user_filter(value: Any) -> str | None:
+    """Checks a filter by user, in which None means everyone and "" means runs with no user."""
     return "" if value == "" else optional_name(value, "user_identifier")
 
 
@@ -69,6 +70,7 @@ def choice(value: Any, what: str, *allowed: str) -> str:
 
 
 def moment(value: Any, what: str) -> datetime | None:
+    """Gives a datetime, a date or ISO text as a time in UTC. None stays None."""
     if value is None:
         return None
     try:
@@ -80,7 +82,7 @@ def moment(value: Any, what: str) -> datetime | None:
 
 
 def end_of(text: str | None, what: str) -> datetime | None:
-    """As an upper bound that a person typed, a bare date takes in its whole day."""
+    """Reads an upper bound that a person typed. A date with no time means the end of that day."""
     found = moment(text, what)
     return datetime.combine(found, time.max, found.tzinfo) if found and len(text or "") <= len("2026-01-31") else found
 
@@ -98,6 +100,7 @@ def known_id(value: Any) -> UUID | None:
 
 
 def parent_id(value: Any, kind: str) -> UUID:
+    """The id of the row that a write names. Raises `NotFoundError` for text that cannot be an id."""
     if (parsed := known_id(value)) is None:
         raise NotFoundError(f"There is no {kind} {clip(value, 80)!r}: ids are UUIDs.")
     return parsed

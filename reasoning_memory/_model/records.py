@@ -198,7 +198,7 @@ class ReasoningStepWithContext(Model):
 class Hit(Model):
     """A run that `find` matched."""
 
-    #: Without its steps.
+    #: The run, without its steps.
     trace: ReasoningTrace
     #: From 0 to 1. A run that holds an identifier has 1; above 0.5 is a strong match, and below 0.3 a weak one.
     score: float
@@ -226,9 +226,9 @@ class Summary(Model):
 
 
 class Recall(Model):
-    """What earlier runs have to tell the next one."""
+    """Advice from earlier runs, as `recall` gives it."""
 
-    #: For a prompt, as it is; "" if there is nothing to tell.
+    #: Text that is ready to put in a prompt, or "" if there is no advice.
     text: str = ""
     #: The runs whose calls or lessons the text shows.
     trace_ids: list[UUID] = Field(default_factory=list)
@@ -282,7 +282,7 @@ def calls_of(trace: ReasoningTrace) -> list[ToolCall]:
 
 
 def duration_ms_of(trace: ReasoningTrace) -> float | None:
-    """None if the run has not ended, or if it ends as it starts, which is how a log with no end time is stored."""
+    """The run's duration. None if it has not ended, or ends as it starts, as a log with no end time does."""
     if trace.completed_at is None or trace.completed_at == trace.started_at:
         return None
     return (trace.completed_at - trace.started_at) / timedelta(milliseconds=1)

@@ -38,7 +38,7 @@ async def measure_effect(catalogue: Catalogue, query: TraceQuery) -> Effect:
     not_drawn = unfinished = 0
     for arm in (SHOWN, WITHHELD):
         metadata = {ARM_KEY: arm, **(query.metadata or {})}
-        if metadata[ARM_KEY] != arm:  # The query asks for the other group alone.
+        if metadata[ARM_KEY] != arm:  # The caller's own filter selects the other group.
             continue
         async for trace in catalogue.every(replace(query, metadata=metadata), with_steps=True):
             share = trace.metadata.get(HOLDOUT_KEY)

@@ -11,7 +11,7 @@ _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
 def usable_cores(cgroup: Path = _CGROUP) -> int:
-    """Heeds `taskset` and a container's quota, which `os.cpu_count` does not."""
+    """Counts the cores. Unlike `os.cpu_count`, it respects `taskset` and a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # No quota is written as "max" or as -1.

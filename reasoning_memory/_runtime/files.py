@@ -16,7 +16,7 @@ _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 @contextmanager
 def replacing(path: str | os.PathLike[str], private: bool = False) -> Iterator[TextIO]:
-    """What was at `path` stays there until the block ends without an error. Only its owner reads a private file."""
+    """Opens a file that replaces `path` if the block ends without an error. Only its owner can read a private one."""
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or device is written to, never replaced.
         with open(path, "w", encoding="utf-8") as stream:
             yield stream

@@ -44,7 +44,7 @@ class FileFormat:
 
 
 class Connection:
-    """Belongs to one thread. It connects on first use, and again after `put_away`."""
+    """A connection for use by one thread. It connects on first use, and again after `put_away`."""
 
     def __init__(self, path: str, format: FileFormat, timeout: float, read_only: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -60,7 +60,7 @@ class Connection:
         self.log = WriteAheadLog(path) if on_disk and not self.read_only else None
         self._db: sqlite3.Connection | None = None
         self._was_opened = False
-        #: How the file looked when it was opened with no log to follow, and so with no way to hear of a change.
+        #: The state of a file that was opened as immutable. SQLite will not notice it change, so we compare this.
         self._snapshot: tuple[int, ...] | None = None
 
     def use(self, job: Callable[[sqlite3.Connection], T]) -> T:
@@ -86,7 +86,7 @@ class Connection:
         return self._db is None or self.log is None or self.log.settle(self._db)
 
     def put_away(self) -> None:
-        """Closes a connection that can be opened again, which one in memory cannot."""
+        """Closes the connection before a fork or at exit. One in memory stays open, or its data would be lost."""
         if self._path != MEMORY:
             self.close()
 
@@ -164,7 +164,7 @@ class Connection:
                 time.sleep(0.01)
 
     def _version(self, db: sqlite3.Connection) -> int:
-        """Refuses what is not ours to open."""
+        """The file's format version. Raises `StorageFormatError` for another program's file, or a newer format."""
         application, version, tables = db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()

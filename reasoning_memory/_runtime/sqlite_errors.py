@@ -1,4 +1,4 @@
-"""SQLite's errors as ours."""
+"""Translates SQLite's errors into this library's."""
 
 import sqlite3
 

@@ -20,7 +20,7 @@ LOG_SETTINGS = ("wal_autocheckpoint = 0", f"journal_size_limit = {_LIMIT}")
 
 
 class WriteAheadLog:
-    """Belongs to one connection's thread. Nothing here waits for another process, or fails a write that is done."""
+    """The log of one connection, used on its thread. No method waits for another process or raises after a write."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -39,7 +39,7 @@ class WriteAheadLog:
             self._checkpoint_at = size + _GROWTH_BETWEEN_TRIES
 
     def after_delete(self, db: sqlite3.Connection) -> None:
-        """The log holds pages as they were before the delete. If a reader is in the way, `settle` tries again."""
+        """Empties the log, which still holds the deleted text. If a reader is in the way, `settle` tries again."""
         already_warned, self._has_deleted_text = self._has_deleted_text, True
         for _ in range(1 if already_warned else _TRIES_TO_EMPTY):
             if self.settle(db):
@@ -57,8 +57,9 @@ class WriteAheadLog:
         return not (self._has_our_writes or self._has_deleted_text)
 
     def _checkpoint(self, db: sqlite3.Connection) -> bool:
-        """Before SQLite 3.51.3, a checkpoint that starts just as another connection writes can lose a transaction.
+        """Copies the log into the file, and says whether all of it was copied.
 
+        Before SQLite 3.51.3, a checkpoint that starts just as another connection writes can lose a transaction.
         So a second connection holds the write lock meanwhile. See "The WAL-Reset Bug" in sqlite.org/wal.html.
         """
         uri = f"{Path(self._path).as_uri()}?mode=rw"
@@ -69,7 +70,7 @@ class WriteAheadLog:
         return False
 
     def _truncate(self, db: sqlite3.Connection) -> bool:
-        """The first write after a whole checkpoint starts the log anew, and cuts it to that writer's size limit."""
+        """Cuts the log to nothing by one small write, which after a whole checkpoint applies the size limit of 0."""
         uri = f"{Path(self._path).as_uri()}?mode=rw"
         with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True, timeout=0)) as writer:
             application, page_size = db.execute("SELECT * FROM pragma_application_id, pragma_page_size").fetchone()

@@ -9,10 +9,10 @@ _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u20
 
 
 def inert(text: str) -> str:
-    """Control characters are spelled out."""
+    """The text with its control characters written as escapes, so that it is safe to print."""
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], valid_text(text).replace("\r\n", "\n"))
 
 
 def inert_json(text: str) -> str:
-    """The same for JSON text, whose values stay equal."""
+    """Like `inert`, for JSON text. It uses JSON's escapes, so the values stay the same."""
     return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -18,7 +18,7 @@ class Interrupted(Exception):
 
 
 async def call_user_code(function: Callable[[], Any], is_async: bool) -> Any:
-    """Blocking code gets a thread of its own."""
+    """Calls the function, and gives its result. A plain function runs on a thread of its own."""
     try:
         answer = function() if is_async else await _in_own_thread(function)
         return await answer if inspect.isawaitable(answer) else answer

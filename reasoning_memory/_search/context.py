@@ -9,7 +9,7 @@ _MAX_LENGTH = 8000
 
 
 def context_text(traces: Sequence[ReasoningTrace]) -> str:
-    """Each stored text is held to one line, so none can pose as a heading or as another example."""
+    """Lists the traces. Each stored text is put on one line, so that none can pose as a heading or an example."""
     text = "### Similar past tasks" if traces else ""
     for trace in traces:
         tools = [

@@ -31,9 +31,9 @@ def literal_match(trace: ReasoningTrace, folded_term: str) -> Match | None:
 
 
 def best_match(trace: ReasoningTrace, weights: Mapping[str, float], cosine: float, nearest_step: int | None) -> Match:
-    """The text with most of the query's words by `weights`, unless meaning was the better reason for the hit.
+    """Picks the excerpt for a hit: the text that has most of the query's words, weighed by `weights`.
 
-    `cosine` and `nearest_step` are those of the run's closest vector.
+    If the run matched more by meaning, the excerpt comes from `nearest_step`, whose vector has that `cosine`.
     """
     indexed = shortened(pieces_of(trace)) or [Piece("")]
     pieces = [piece._replace(text=text) for piece in indexed for text in readings_of(piece.text)]

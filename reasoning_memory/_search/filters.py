@@ -20,7 +20,7 @@ _VERDICTS = {"success": True, "failed": False}
 
 
 def query_of(filters: Filters, success: bool | None = None) -> TraceQuery:
-    """Checks the filters. A status that is a verdict becomes `success`, which every backend applies."""
+    """Checks the filters, and gives their query. "success" and "failed" become `success`, which all backends apply."""
     if unknown := sorted(filters.keys() - Filters.__annotations__.keys()):
         raise InvalidInputError(
             f"There is no filter {unknown[0]!r}. The filters: {', '.join(Filters.__annotations__)}."
@@ -64,7 +64,7 @@ def spellings_of(*texts: str) -> tuple[str, ...]:
 
 
 def passes(trace: ReasoningTrace, query: TraceQuery) -> bool:
-    """Whether the trace passes the query's filters. For those on tools it must have its steps."""
+    """Whether the trace passes the query's filters. A filter on tools needs the trace's steps."""
     calls = calls_of(trace) if query.tool or query.failed_tool else []
     return (
         query.session_id in (None, trace.session_id)

@@ -17,7 +17,7 @@ from .matching import MOST_WORDS_LOOKED_UP, Matcher, Matches, words_by_token
 
 
 class Finder:
-    """One store's `find`."""
+    """Carries out `Store.find`: an exact search for an identifier, and a ranking for any other query."""
 
     def __init__(self, catalogue: Catalogue, matcher: Matcher) -> None:
         self._catalogue = catalogue
@@ -59,7 +59,7 @@ class Finder:
         return [(trace, matches[trace.id]) for trace in found[: query.limit]]
 
     async def _best_traces(self, scores: Mapping[UUID, float], limit: int) -> list[ReasoningTrace]:
-        """Of equal scores, the newer run comes first."""
+        """Reads the `limit` best runs whole. Among equal scores, the newer run comes first."""
         backend = self._catalogue.backend
         lowest = min(sorted(scores.values(), reverse=True)[:limit], default=0)
         ids = [id for id, score in scores.items() if score >= lowest]

@@ -34,7 +34,7 @@ class Relevance(NamedTuple):
 
     @property
     def score(self) -> float:
-        """The mean of the two."""
+        """The mean of the word score and the cosine, or the word score alone for a run with no vector."""
         return round(self.by_words if self.cosine is None else (self.by_words + max(self.cosine, 0)) / 2, 6)
 
 
@@ -47,7 +47,7 @@ class Matches(NamedTuple):
 
 
 class Matcher:
-    """One store's means to match."""
+    """Gathers candidate runs from the index, and scores each against a text."""
 
     def __init__(self, catalogue: Catalogue, similarity: SimilaritySearch) -> None:
         self._catalogue = catalogue
@@ -104,7 +104,7 @@ def words_by_token(text: str) -> dict[str, str]:
 
 
 def _closest(rows: Sequence[Closeness]) -> dict[UUID, Closeness]:
-    """Each run's closest vector; of equals, the earliest."""
+    """Picks each run's closest vector. Among equally close ones, the earliest step wins."""
     return {row.trace_id: row for row in sorted(rows, key=lambda row: (row.cosine, -(row.step_number or 0)))}
 
 

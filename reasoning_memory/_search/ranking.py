@@ -16,7 +16,7 @@ _FIELD_WEIGHTS = (1.0, 0.5)
 
 
 def word_weights(tokens: Sequence[str], runs: int, runs_with: Mapping[str, int]) -> dict[str, float]:
-    """Each token's share of the query: the rarer, the greater. They add up to 1."""
+    """Gives each token its share of the query. Rarer tokens get more, and the shares add up to 1."""
     rarities = {}
     for token in tokens:
         holders = min(runs_with.get(token, 0), runs)
@@ -26,7 +26,7 @@ def word_weights(tokens: Sequence[str], runs: int, runs_with: Mapping[str, int])
 
 
 def word_scores(weights: Mapping[str, float], runs: Mapping[UUID, RunWords]) -> dict[UUID, float]:
-    """1 for a run of average length whose user said each word once. Repeats and brevity can raise it above 1."""
+    """Scores each run. One of average length whose user said each word once gets 1, and others can get more."""
     lengths = {id: words.lengths() for id, words in runs.items()}
     averages = [fmean(field) or 1 for field in zip(*lengths.values(), strict=True)]
     scores = {}

@@ -17,7 +17,7 @@ _STEM = re.compile(r"(\w{1,6})\w*")
 
 
 class Text(NamedTuple):
-    """A text as the regression sees it."""
+    """A text's vector and word stems, which are all that the regression compares."""
 
     vector: Vector
     stems: frozenset[str]
@@ -28,7 +28,7 @@ class Text(NamedTuple):
 
 
 def regress(request: Text, examples: Sequence[Text]) -> tuple[list[float], list[float]]:
-    """How much each example counts towards the request, and how alike the two are."""
+    """Gives two lists: each example's weight in predicting the request, and its likeness to the request."""
     vectors = np.array([text.vector for text in (request, *examples)])
     overlap = _word_overlap([text.stems for text in (request, *examples)])
     likeness = (1 - _WORD_OVERLAP_SHARE) * (vectors @ vectors.T) + _WORD_OVERLAP_SHARE * overlap

@@ -12,7 +12,7 @@ DEFAULT_THRESHOLD = 0.7
 
 
 class SimilaritySearch:
-    """One store's means to search. `clean(value, what)` redacts a query as the store redacts its rows."""
+    """Prepares searches by meaning. `clean(value, what)` redacts a query as the store redacts its rows."""
 
     def __init__(self, backend: Backend, vectors: VectorQueue, clean: Callable[[Any, str], Any]) -> None:
         self.backend = backend

@@ -7,7 +7,7 @@ from ..backend import ToolCounts
 
 
 def tool_statistics(tools: Iterable[ToolCounts], tool_name: str | None) -> list[ToolStats]:
-    """For every tool that has a call, or for the one named. The most used comes first."""
+    """The statistics of every tool that has been called, or of the one named. The most used comes first."""
     used = [_statistics(tool) for tool in tools if tool.total_calls and tool_name in (None, tool.name)]
     return sorted(used, key=lambda tool: (-tool.total_calls, tool.name))
 

@@ -36,11 +36,11 @@ _CITED_TRACES = 5
 
 
 class Suggester:
-    """One store's `suggest_tools`."""
+    """Carries out `Store.suggest_tools`."""
 
     def __init__(self, search: SimilaritySearch) -> None:
         self._search = search
-        #: By a tool's name and description, which come again with every request.
+        #: Embedded descriptions by tool name and description, kept because every request brings the same ones.
         self._descriptions: dict[tuple[str, str], Text] = {}
 
     async def suggest(
@@ -113,12 +113,12 @@ def _fit(
             if name in fit:
                 fit[name] += weight * strength
                 closest[name] = max(closest[name], likeness)
-    # Behind the winner the regression is near zero, and plain closeness orders the runners-up better.
+    # The regression scores all but the best tool near zero, so plain closeness is added to order the others.
     return {name: value + _CLOSEST_EXAMPLE_PRIOR * closest[name] for name, value in fit.items()}
 
 
 def _failure_rates(neighbours: Sequence[SimilarRun]) -> dict[str, float]:
-    """Each tool's share of failed calls, the closest tasks counting most. One failure is not yet proof."""
+    """Each tool's share of failed calls, the closest tasks counting most. Each starts with half a good call."""
     best = max((run.similarity for run in neighbours), default=0)
     failed: defaultdict[str, float] = defaultdict(float)
     ended: defaultdict[str, float] = defaultdict(lambda: 0.5)
