@@ -279,7 +279,7 @@ class RecordingContract(Fixtures):
     async def test_a_merged_run_keeps_its_grade_and_its_deletion(self, client: Store, session: str) -> None:
         def view(steps: int, earlier: RunView | None = None) -> RunView:
             trace = Intake(None).whole_trace(whole.model_copy(update={"steps": whole.steps[:steps]}))
-            return RunView(trace, earlier=earlier and earlier.trace)
+            return RunView(trace, earlier=earlier.trace if earlier else None)
 
         whole = made(session, "task", tools=["look"])
         whole.steps += [ReasoningStep(step_number=number, thought="more") for number in (2, 3)]
