@@ -5,13 +5,17 @@ PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 # An --extra flag for each extra but the frameworks', which bring their own bounds on `openai` and on much else.
 OWN_EXTRAS = $$($(BIN)/python tests/own_extras.py)
 
-.PHONY: demo test lint docs test-install test-neighbours test-lowest test-long test-local-model test-node bench bench-recall
+.PHONY: demo test test-fast lint docs test-install test-neighbours test-lowest test-long test-local-model test-node bench bench-recall
 
 demo: .venv/installed
 	$(BIN)/reasoning-agent demo
 
 test: .venv/installed-frameworks
 	$(PYTEST)
+
+# For use while working: no database server, no browser, and nothing slow.
+test-fast: .venv/installed-frameworks
+	$(PYTEST) -m 'not (neo4j or postgres or browser or slow or long or local_model or node)'
 
 lint: .venv/installed-frameworks
 	$(BIN)/ruff check .
@@ -20,8 +24,7 @@ lint: .venv/installed-frameworks
 	$(BIN)/lint-imports
 
 # The manual, in site/. A broken link or a page left out of the menu fails it.
-docs: .venv/installed-dev
-	$(INSTALL) --group docs
+docs: .venv/installed-docs
 	NO_MKDOCS_2_WARNING=1 PATH=$(abspath $(BIN)):$$PATH $(BIN)/mkdocs build
 
 # The demo outside the checkout, installed from the wheel and from a git URL.
@@ -39,10 +42,9 @@ test-lowest: .venv/installed-dev
 		--editable . --requirements pyproject.toml $(OWN_EXTRAS) --group dev
 	.venv-lowest/bin/pytest -q --numprocesses 2 --dist loadgroup --ignore tests/frameworks
 
-test-long: .venv/installed-dev
-	REASONING_MEMORY_TEST_LONG=1 $(PYTEST) --timeout 1800 tests/faults tests/recall/test_finding.py tests/backends/test_bolt_outages.py \
-		tests/backends/test_postgres.py tests/backends/test_postgres_vectors.py tests/test_contract.py::TestBoltCurrentWithRouting \
-		tests/store/test_migration.py tests/store/test_redaction.py tests/formats/test_files.py tests/agent/llm/test_stream.py
+# What `test` leaves out, and the tests that repeat, with more repetitions.
+test-long: .venv/installed-frameworks
+	REASONING_MEMORY_TEST_LONG=1 $(PYTEST) --timeout 1800 -m '(long or repeated) and not (local_model or node)'
 
 # MODEL_URL is a running server, such as llama.cpp's: http://127.0.0.1:8089/v1
 test-local-model: .venv/installed-dev
@@ -80,4 +82,8 @@ bench-recall: .venv/installed
 
 .venv/installed-frameworks: .venv/installed-dev
 	$(INSTALL) --editable '.[neo4j,otel,postgres,server,testing,ui]' --group dev --group frameworks
+	touch $@
+
+.venv/installed-docs: .venv/installed-dev
+	$(INSTALL) --group docs
 	touch $@

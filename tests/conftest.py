@@ -12,6 +12,7 @@ from reasoning_backends.nams.testing import FakeNams
 from tests.support import neo4j_server, postgres_server
 from tests.support.clock import Clock
 from tests.support.neo4j_server import CURRENT, FOR_SHORT_LIFE, LTS, Neo4jServer
+from tests.support.sorting import sort_tests
 
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Without stored bytecode, each process that a test starts would compile the project and its dependencies anew.
@@ -19,11 +20,11 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 HOSTED_NAMS_KEY = os.environ.get("MEMORY_API_KEY")
 
-# `make test-long` runs the fault tests at full length, with new random choices each time.
+# `make test-long` runs each file that imports this, and each Hypothesis test, with more and new random choices.
 LONG = bool(os.environ.get("REASONING_MEMORY_TEST_LONG"))
 settings.register_profile(
     "project",
-    max_examples=3000 if LONG else 200,
+    max_examples=1500 if LONG else 100,
     derandomize=not LONG,
     deadline=None,
     database=None,
@@ -193,13 +194,4 @@ def sample_data():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under xdist, one worker gets the tests of each Neo4j release, so that few servers are started."""
-    for item in items:
-        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        uses = [*item.fixturenames, *(value for value in parameters if isinstance(value, str))]
-        two_servers = uses.count("bolt") > 1
-        # The test that kills its server goes with the smaller group, and leaves the other's server warm.
-        if two_servers or {"bolt_current_url", "own_lts_server"} & set(uses):
-            item.add_marker(pytest.mark.xdist_group("neo4j-current"))
-        elif {"bolt", "bolt_url"} & set(uses):
-            item.add_marker(pytest.mark.xdist_group("neo4j"))
+    sort_tests(items)

@@ -4,7 +4,7 @@ import pytest
 
 from reasoning_memory import connect
 from reasoning_memory.testing import StoreContract
-from tests.conftest import HOSTED_NAMS_KEY, LONG
+from tests.conftest import HOSTED_NAMS_KEY
 
 
 class Contract(StoreContract):
@@ -24,7 +24,10 @@ class TestSqlite(Contract):
         return sqlite_url
 
 
+@pytest.mark.long
 class TestSqliteInMemory(Contract):
+    """It runs the statements of `TestSqlite`, and many other tests use a store in memory."""
+
     @pytest.fixture
     def url(self):
         return "sqlite:///:memory:"
@@ -37,10 +40,6 @@ class TestBolt(Contract):
 
 
 class TestBoltCurrentWithRouting(Contract):
-    """It repeats `TestBolt` on a second server, which takes minutes. So only `make test-long` runs it."""
-
-    __test__ = LONG
-
     @pytest.fixture
     def url(self, bolt_current_url):
         return bolt_current_url.replace("bolt://", "neo4j://") + "/neo4j"
@@ -52,6 +51,7 @@ class TestPostgresBehindPgBouncer(Contract):
         return pgbouncer_url
 
 
+@pytest.mark.slow
 class TestNams(Contract):
     @pytest.fixture
     def url(self, nams, monkeypatch):
@@ -60,13 +60,17 @@ class TestNams(Contract):
         return hosted or nams.url
 
 
+@pytest.mark.slow
 class TestNamsWithLedger(Contract):
     @pytest.fixture
     def url(self, ledger_url):
         return ledger_url
 
 
+@pytest.mark.long
 class TestFrozenBackend(Contract):
+    """The two backends below extend this one, so they run its code."""
+
     @pytest.fixture
     def url(self, frozen_url):
         return frozen_url

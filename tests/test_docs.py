@@ -15,14 +15,21 @@ from tests.support.neo4j_server import cypher
 from tests.support.postgres_server import sql
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The variables that a shell example may use, and the fixture behind each.
+STORES = {"NEO4J_URL": "bolt_url", "POSTGRES_URL": "postgres_url", "NAMS_URL": "nams_url"}
+SERVERS = {"$NEO4J_URL": pytest.mark.neo4j, "$POSTGRES_URL": pytest.mark.postgres}
 
 
 def examples(language):
     return [
-        pytest.param(code, id=f"{page.stem}-{number}")
+        pytest.param(code, id=f"{page.stem}-{number}", marks=[SERVERS[name] for name in SERVERS if name in code])
         for page in PAGES
         for number, code in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
     ]
+
+
+def is_a_suite(example):
+    return "StoreContract" in example.values[0]
 
 
 def reply(request):
@@ -39,22 +46,28 @@ def configured_model(isolated, monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.slow
+@pytest.mark.parametrize("code", [example for example in examples("python") if not is_a_suite(example)])
 def test_python(code):
-    if "StoreContract" in code:
-        Path("test_example.py").write_text(code)
-        assert " passed" in output_of("import pytest; sys.exit(pytest.main(['-q', 'test_example.py']))")
-        return
     assert output_of(code).splitlines() == re.findall(r"#> ?(.*)", code)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("code", [example for example in examples("python") if is_a_suite(example)])
+@pytest.mark.parametrize("chosen", ["summary or blocking", pytest.param("", marks=pytest.mark.long, id="all")])
+def test_the_contract_suite_runs_without_our_settings(code, chosen):
+    Path("test_example.py").write_text(code)
+    assert " passed" in output_of("import pytest; sys.exit(pytest.main())", "-q", "test_example.py", "-k", chosen)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [example for example in examples("sh") if example.values[0].startswith("reasoning-")])
-async def test_commands(code, bolt_url, postgres_url, nams):
+async def test_commands(code, request):
     await fill("reasoning.db", traces := [rich_trace(number) for number in range(3)])
     Path("logs").mkdir()
     shutil.copy(ROOT / "tests/samples/export-1.jsonl", "logs")
-    values = {"ID": traces[0].id.hex[:8], "NEO4J_URL": bolt_url, "NAMS_URL": nams.url}
-    values["POSTGRES_URL"] = postgres_url
+    values = {name: request.getfixturevalue(fixture) for name, fixture in STORES.items() if name in code}
+    values["ID"] = traces[0].id.hex[:8]
     values["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     # The servers never end, and have their own tests.
     script = "\n".join(line for line in code.splitlines() if not re.match(r"reasoning-memory (ui|mcp|serve)\b", line))

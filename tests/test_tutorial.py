@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.examples import ROOT
 
 PAGE = (ROOT / "docs/tutorial.md").read_text("utf-8")
@@ -18,6 +20,7 @@ def without_figures(text):
     return re.sub(r"\d+ ms|\b0\.\d\d\b", "N", text)
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_as_written():
     [(name, program)] = re.findall(r'^```python title="(.*?)"\n(.*?)^```', PAGE, re.S | re.M)
     Path(name).write_text(program)

@@ -25,6 +25,12 @@ def scripted(stack):
     return build
 
 
+@pytest.fixture(params=["sqlite", "postgres", "ledger", pytest.param("bolt", marks=pytest.mark.long)])
+def url(request):
+    """The agent makes the same calls on Neo4j as on PostgreSQL, and the contract suite checks those on both."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
 @pytest.fixture
 def store(url):
     with connect_sync(url, embedder=None) as store:

@@ -115,6 +115,7 @@ def test_a_loop_of_ones_own_from_the_helpers(monkeypatch, capsys):
     assert "Add them up." in (shown := capsys.readouterr().out) and "It is 3." not in shown
 
 
+@pytest.mark.slow
 def test_the_command_runs_and_replays():
     def agent(*arguments, **options):
         return command(*arguments, name="reasoning-agent", **options)

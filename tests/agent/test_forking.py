@@ -1,5 +1,7 @@
 """An agent that has run before a fork."""
 
+import pytest
+
 from reasoning_agent.testing import Reply, ScriptedModel
 from tests.support.examples import output_of
 
@@ -20,6 +22,7 @@ def calculating(request):
     return last["content"] if last["role"] == "tool" else Reply(tool_calls=[("python_exec", {"code": last["content"]})])
 
 
+@pytest.mark.slow
 def test_it_works_in_the_child_and_still_in_the_parent(url, store):
     code = """async def two_at_once():
     return [answer for answer, _ in await asyncio.gather(agent.arun("2 * 2", "s"), agent.arun("3 * 3", "s"))]
@@ -37,6 +40,7 @@ with Agent(DEFAULT_TOOLS, store=sys.argv[2], embedder=None, **options) as agent:
     assert [trace.success for trace in store.get_session_traces("s")] == [True] * 7
 
 
+@pytest.mark.slow
 def test_the_child_recalls_with_the_local_embedder_and_is_refused_an_open_store():
     code = """def child():
     print(agent.run("Book a flight to Oslo")[0], flush=True)

@@ -180,9 +180,10 @@ async def test_credentials_come_from_the_environment_and_never_show(bolt_url, mo
 @pytest.mark.parametrize("scheme", ["bolt+s", "neo4j+ssc"])
 async def test_a_tls_scheme_never_falls_back_to_plain_text(bolt_url, scheme):
     with pytest.raises(UnavailableError):
-        await connect(bolt_url.replace("bolt://", f"{scheme}://"))
+        await connect(bolt_url.replace("bolt://", f"{scheme}://"), timeout=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("silent", [False, True])
 def test_a_server_that_is_down_gives_one_line(silent):
     with socket.create_server(("127.0.0.1", 0)) as listener:

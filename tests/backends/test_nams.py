@@ -182,6 +182,7 @@ async def test_the_peers_client_and_ours_read_each_other(nams, store, http):
         assert [call.tool_name for call in calls_of(await store.get_trace_with_steps(trace.id))] == ["tool", "added"]
 
 
+@pytest.mark.slow
 async def test_500_steps_arrive_exactly_once_through_faults(nams, store):
     choice = random.Random(0)
     faults = [
@@ -204,6 +205,7 @@ async def test_500_steps_arrive_exactly_once_through_faults(nams, store):
     assert len(posts(nams, "/reasoning/steps")) > 500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("applied", [False, True])
 @pytest.mark.parametrize("path", ["/conversations", "/reasoning/steps"])
 async def test_a_write_that_times_out_is_looked_for(nams, path, applied):

@@ -103,6 +103,7 @@ async def test_deleted_text_leaves_the_file(by_command):
         )
 
 
+@pytest.mark.slow
 async def test_search_among_50_000_vectors_is_full_and_right(monkeypatch):
     # A cache that is small enough to fill and start over.
     monkeypatch.setattr(_search, "VectorIndex", partial(_index.VectorIndex, cache_bytes=2**23))

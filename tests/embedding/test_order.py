@@ -33,6 +33,7 @@ async def test_a_search_of_tasks_does_not_wait_for_many_steps(url):
         assert await store.search_steps("@3")
 
 
+@pytest.mark.slow
 def test_import_leaves_many_steps_to_a_flush_that_resumes(tmp_path):
     (tmp_path / "runs.jsonl").write_text(json.dumps(jsonl.write(long_run("Cancel my flight", 700))))
     assert "700 steps and later turns" in command("import", "runs.jsonl").stderr

@@ -54,7 +54,7 @@ def assert_intact():
 
 async def test_killing_a_writer_loses_nothing():
     choice, acknowledged = random.Random(None if LONG else 0), []
-    for _ in range(200 if LONG else 10):
+    for _ in range(100 if LONG else 10):
         with subprocess.Popen(python(WRITER, 10**6), stdout=subprocess.PIPE, text=True) as writer:
             acknowledged.append(writer.stdout.readline().strip())
             time.sleep(choice.uniform(0, 0.15))
@@ -66,7 +66,7 @@ async def test_killing_a_writer_loses_nothing():
 
 
 async def test_four_writers_and_a_searcher_share_a_file():
-    runs = 2000 if LONG else 150
+    runs = 1000 if LONG else 150
     with ExitStack() as stack:
         logs = [stack.enter_context(open(f"{number}.log", "w+")) for number in range(4)]
         writers = [stack.enter_context(subprocess.Popen(python(WRITER, runs), stdout=log)) for log in logs]

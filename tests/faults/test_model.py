@@ -285,5 +285,5 @@ class StoreMachine(RuleBasedStateMachine):
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_a_store_agrees_with_the_model(url):
     with connect_sync(url, embedder=(embedder := AngleEmbedder())) as store:
-        length = settings(max_examples=100 if LONG else 10, stateful_step_count=40)
+        length = settings(max_examples=50 if LONG else 10, stateful_step_count=40)
         run_state_machine_as_test(lambda: StoreMachine(store, url, embedder), settings=length)

@@ -132,6 +132,7 @@ async def test_a_failed_export_keeps_the_old_file():
 VALID = [RECORDS[0], SAVED_RUN, OTLP_BATCH, jsonl.write(rich_trace(0)), atif.write(rich_trace(0))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", VALID, ids=["chat", "run", "otlp", "jsonl", "atif"])
 @given(data=st.data())
 def test_a_damaged_record_is_imported_or_reported(record, data):

@@ -18,6 +18,7 @@ async def load(url, path):
         return report, await store.get_tool_stats()
 
 
+@pytest.mark.long
 async def test_tau_bench_survives_every_store(sample_data, bolt_url, ledger_url):
     file = sample_data / "tau-bench/gpt-4o-airline.json"
     report, stats = await load("first.db", file)

@@ -21,6 +21,7 @@ def reply(request):
     return calling("book", city=city, date=in_digits if "YYYYMMDD" in prompt or "20270503" in prompt else in_words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["langchain", "openai_agents", "pydantic_ai"])
 def test_the_second_run_is_told_what_the_first_learned(framework, model_server):
     model_server.will_say(*[reply] * 6)

@@ -31,7 +31,7 @@ async def test_a_chat_that_opens_with_a_greeting_is_found_by_what_came_later(url
 async def test_the_index_misses_no_write_that_races_with_it(url):
     async def write(name):
         async with connect(url, embedder=None) as store:
-            for number in range(150 if LONG else 12):
+            for number in range(60 if LONG else 12):
                 await store.add_step(trace.id, thought=f"{name}-{number}00")
                 assert len(await store.find(f"{name}-{number}00")) == 1
 

@@ -118,6 +118,7 @@ def test_a_hook_can_write_through_its_context(url):
         assert (step.observation, step.action) == ("plain", "awaited")
 
 
+@pytest.mark.slow
 def test_threads_that_share_tools_count_exactly(url):
     def record(tools):
         for _ in range(50):

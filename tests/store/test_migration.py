@@ -93,7 +93,12 @@ async def test_nams_without_a_ledger_names_the_loss_and_never_doubles(nams):
     assert [(await migrate(nams.url, "back.db", embedder=None)).copied for _ in range(2)] == [2, 0]
 
 
-@pytest.mark.parametrize("url", ["sqlite", "bolt", "postgres", "ledger", "nams"], indirect=True)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "url",
+    ["sqlite", "ledger", "nams", *(pytest.param(server, marks=pytest.mark.long) for server in ("bolt", "postgres"))],
+    indirect=True,
+)
 async def test_a_killed_migration_resumes(url):
     target, keeps_traces = url, not url.endswith("/v1")
     count = 60 if "nams" in target else 3000 if LONG else 1500

@@ -17,6 +17,8 @@ PASSWORD = "throwaway-secret"
 FOR_SPEED = ("--add-modules=jdk.incubator.vector",)
 # A server that lives for minutes never repays the optimising compiler, which takes half of its processor time.
 FOR_SHORT_LIFE = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms512m")
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+_OWN_JDK = _CACHE / "reasoning-memory-jdk"
 
 
 def free_port():
@@ -25,8 +27,16 @@ def free_port():
 
 
 def find_java(release):
-    """A `java` new enough for this release, or None."""
-    homes = [os.environ.get("JAVA_HOME"), *sorted(Path("/usr/lib/jvm").glob("*"))]
+    """A `java` that suits this release, or None. Debian 12 has none for the current one, so that may be installed."""
+    if not (java := _installed_java(release)) and not release.startswith("5.") and shutil.which("micromamba"):
+        create = ["micromamba", "create", "--quiet", "--yes", "--prefix", _OWN_JDK]
+        subprocess.run([*create, "--override-channels", "--channel", "conda-forge", "openjdk=21"], check=True)
+        return _installed_java(release)
+    return java
+
+
+def _installed_java(release):
+    homes = [os.environ.get("JAVA_HOME"), *sorted(Path("/usr/lib/jvm").glob("*")), _OWN_JDK / "lib/jvm"]
     for java in [*(shutil.which("java", path=f"{home}/bin") for home in homes if home), shutil.which("java")]:
         banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
         major = int(found[1]) if (found := re.search(r'version "(\d+)', banner)) else 0
@@ -44,7 +54,7 @@ def why_unavailable(release):
 
 
 def _jars(release):
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "neo4j-jars", release)
+    folder = _CACHE / "neo4j-jars" / release
     if not (folder / "complete").exists():
         pom = Path(__file__).with_name("neo4j-pom.xml")
         goal = ["dependency:copy-dependencies", f"-Drelease={release}", f"-DoutputDirectory={folder}"]

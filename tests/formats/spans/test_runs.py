@@ -283,6 +283,7 @@ def lines_run_for(steps, shape):
     return count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["flat", "nested", "calls with no results"])
 def test_the_work_grows_with_the_number_of_steps_and_no_faster(shape):
     assert lines_run_for(300, shape) < 10.5 * lines_run_for(30, shape)
