@@ -4,7 +4,7 @@ import pytest
 
 from reasoning_memory import connect, migrate
 from reasoning_memory._model.records import calls_of
-from reasoning_memory._model.turns import messages_before
+from reasoning_memory._model.turns import TurnData
 from reasoning_memory.formats import export_traces, import_files
 from tests.support.examples import everything
 
@@ -83,7 +83,7 @@ async def test_logs_have_their_true_counts(
     report, stats = await load("runs.db", sample_data / "logs" / name)
     traces = await everything("runs.db")
     later = [message for trace in traces for message in trace.metadata.get("closing_messages", [])]
-    later += [message for trace in traces for step in trace.steps for message in messages_before(step)]
+    later += [message for trace in traces for step in trace.steps for message in TurnData(step).messages_before]
     assert len(traces) + sum(message["role"] == "user" for message in later) == user_turns
     assert (sum(len(trace.steps) for trace in traces), tokens(*traces)) == (model_calls, token_counts)
     assert (report.tool_calls, sum(tool.failed_calls for tool in stats), report.warnings) == (tool_calls, failed, [])
