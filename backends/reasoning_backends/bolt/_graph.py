@@ -3,11 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from reasoning_memory import EntityRef, ReasoningStep, ReasoningTrace
-from reasoning_memory.backend import (
-    read_call,
-    read_step,
-    read_trace,
-)
+from reasoning_memory.backend import read_call, read_step, read_trace
 
 STORE_NODE = "(store:ReasoningMemoryStore {key: 'store'})"
 #: The label of a trace whose entry in the index is missing or out of date.

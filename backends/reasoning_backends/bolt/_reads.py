@@ -6,10 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from reasoning_memory import ReasoningTrace
-from reasoning_memory.backend import (
-    TraceQuery,
-    scan_pages,
-)
+from reasoning_memory.backend import TraceQuery, scan_pages
 
 from ._filters import conditions
 from ._graph import WORD_INDEX, time_from, trace_columns, trace_from

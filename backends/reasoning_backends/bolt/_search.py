@@ -4,11 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from reasoning_memory import ReasoningStepWithContext, ReasoningTrace
-from reasoning_memory.backend import (
-    TraceQuery,
-    VectorQuery,
-    read_trace,
-)
+from reasoning_memory.backend import TraceQuery, VectorQuery, read_trace
 
 from ._filters import conditions
 from ._graph import KINDS, STEP, STEPS, TRACE, TRACES, Kind, step_from

@@ -25,11 +25,7 @@ _SECONDS_BEFORE_RENEWAL = 45 * 60
 _REFUSED_WRITE = ("Statement.AccessMode", "Security.Forbidden")
 _INDEX_IN_THE_WAY = ("Schema.IndexAlreadyExists", "Schema.IndexWithNameAlreadyExists")
 # Lost races that the server does not class as transient. A second attempt sees what the winner did.
-_RACES = (
-    "Statement.EntityNotFound",
-    "Schema.EquivalentSchemaRuleAlreadyExists",
-    *_INDEX_IN_THE_WAY,
-)
+_RACES = ("Statement.EntityNotFound", "Schema.EquivalentSchemaRuleAlreadyExists", *_INDEX_IN_THE_WAY)
 
 
 class IdTakenError(InvalidInputError):

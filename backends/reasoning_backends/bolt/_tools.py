@@ -10,12 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from reasoning_memory import ToolCall
-from reasoning_memory.backend import (
-    ToolCounts,
-    TraceQuery,
-    from_micros,
-    to_micros,
-)
+from reasoning_memory.backend import ToolCounts, TraceQuery, from_micros, to_micros
 
 from ._filters import conditions
 from ._graph import lock, micros_of, time_from

@@ -3,13 +3,7 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from reasoning_memory.backend import (
-    PASSAGE_MARK,
-    Backlog,
-    EmbedderId,
-    Pending,
-    Vector,
-)
+from reasoning_memory.backend import PASSAGE_MARK, Backlog, EmbedderId, Pending, Vector
 
 from ._graph import KINDS, PASSAGES, STEPS, STORE_NODE, TRACES, Kind, lock
 from ._server import Server

@@ -16,13 +16,7 @@ from reasoning_memory import (
     ToolCall,
     ToolCallStatus,
 )
-from reasoning_memory.backend import (
-    Backend,
-    TraceQuery,
-    Vector,
-    _growing,
-    same_trace,
-)
+from reasoning_memory.backend import Backend, TraceQuery, Vector, _growing, same_trace
 from reasoning_memory.backend.sqlite_file import MEMORY, SqliteFile
 
 from . import _ledger as ledger

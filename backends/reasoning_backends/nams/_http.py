@@ -12,11 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 
 from reasoning_memory import AuthenticationError, InvalidInputError, NotFoundError, StorageError, UnavailableError
-from reasoning_memory.backend import (
-    describe,
-    one_line,
-    retrying,
-)
+from reasoning_memory.backend import describe, one_line, retrying
 
 Json = dict[str, Any]
 

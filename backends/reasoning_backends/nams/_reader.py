@@ -6,9 +6,7 @@ from functools import partial
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from reasoning_memory import ReasoningTrace
-from reasoning_memory.backend import (
-    to_micros,
-)
+from reasoning_memory.backend import to_micros
 from reasoning_memory.backend.sqlite_file import SqliteFile
 
 from . import _ledger as ledger

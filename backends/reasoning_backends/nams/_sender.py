@@ -8,9 +8,7 @@ from uuid import UUID
 from weakref import WeakValueDictionary
 
 from reasoning_memory import NotFoundError, ReasoningStep, ReasoningTrace, StorageError, ToolCall
-from reasoning_memory.backend import (
-    calls_of,
-)
+from reasoning_memory.backend import calls_of
 from reasoning_memory.backend.sqlite_file import SqliteFile
 
 from . import _ledger as ledger

@@ -5,9 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from reasoning_memory import NotFoundError
-from reasoning_memory.backend import (
-    known_id,
-)
+from reasoning_memory.backend import known_id
 
 from ._http import Http, Json
 from ._wire import created

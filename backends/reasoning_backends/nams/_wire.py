@@ -8,13 +8,7 @@ from typing import Any
 from uuid import NAMESPACE_URL, UUID, uuid5
 
 from reasoning_memory import ReasoningStep, ReasoningTrace, StorageError, ToolCall, ToolCallStatus
-from reasoning_memory.backend import (
-    calls_of,
-    from_json,
-    known_id,
-    storable,
-    to_json,
-)
+from reasoning_memory.backend import calls_of, from_json, known_id, storable, to_json
 
 from ._http import Json
 

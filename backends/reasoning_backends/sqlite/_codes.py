@@ -11,9 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from reasoning_memory.backend import (
-    Vector,
-)
+from reasoning_memory.backend import Vector
 
 BITS = 512
 WORDS = BITS // 64

@@ -8,10 +8,7 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from reasoning_memory.backend import (
-    Vector,
-    VectorQuery,
-)
+from reasoning_memory.backend import Vector, VectorQuery
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 from ._codes import WORDS

@@ -9,12 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reasoning_memory import EmbedderMismatchError, ReasoningStepWithContext, ReasoningTrace
-from reasoning_memory.backend import (
-    SimilarRun,
-    TraceQuery,
-    Vector,
-    VectorQuery,
-)
+from reasoning_memory.backend import SimilarRun, TraceQuery, Vector, VectorQuery
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 from . import _codes as codes

@@ -5,23 +5,12 @@ from sqlite3 import Connection
 from typing import Literal
 from uuid import UUID
 
-from reasoning_memory.backend import (
-    PASSAGE_MARK,
-    Backlog,
-    Closeness,
-    EmbedderId,
-    Pending,
-    Vector,
-)
+from reasoning_memory.backend import PASSAGE_MARK, Backlog, Closeness, EmbedderId, Pending, Vector
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 Kind = Literal["trace", "step", "passage"]
 
-_TEXTS: dict[Kind, str] = {
-    "trace": "task",
-    "step": "thought, action, observation",
-    "passage": "text",
-}
+_TEXTS: dict[Kind, str] = {"trace": "task", "step": "thought, action, observation", "passage": "text"}
 
 
 def stored_embedder(db: Connection) -> EmbedderId | None:
