@@ -39,6 +39,10 @@ def user_filter(value: Any) -> str | None:
     return "" if value == "" else optional_name(value, "user_identifier")
 
 
+def scope_filter(value: Any) -> str | None:
+    return "" if value == "" else optional_name(value, "scope")
+
+
 def text(value: Any, what: str) -> str:
     if not isinstance(value, str):
         raise InvalidInputError(f"{what} must be text, not {type(value).__name__}.")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, TypedDict
+from uuid import UUID
 
 from .turns import json_or_text
 from .values import to_json
@@ -20,6 +21,8 @@ class FiltersBesideSession(TypedDict, total=False):
     tool: str | None
     failed_tool: str | None
     metadata: Mapping[str, Any] | None
+    scope: str | None
+    message_id: UUID | str | None
 
 
 class Filters(FiltersBesideSession, total=False):

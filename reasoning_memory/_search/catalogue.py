@@ -13,7 +13,7 @@ from .._embedding.queue import VectorQueue
 from .._model.records import Capability, ReasoningTrace
 from .._runtime.progress import ShowProgress, log_if_long
 from ..backend import Backend, RunIndex, TraceQuery
-from ..backend._queries import OPTIONAL_FILTERS
+from ..backend._queries import LATER_FILTERS, OPTIONAL_FILTERS
 from .filters import Keep, passes
 from .scanning_index import ScanningIndex, ScanSource
 
@@ -50,9 +50,18 @@ class Catalogue:
 
     async def index_for(self, *queries: TraceQuery) -> RunIndex:
         """The index for one lookup with these queries: the backend's own, brought up to date, or else a scan."""
+        if any(self.as_indexed(query) != query for query in queries):
+            return ScanningIndex(self._scan_source, queries)
         users = {query.user_identifier for query in queries}
         user = users.pop() if len(users) == 1 else None
         return await self.current_index(user) or ScanningIndex(self._scan_source, queries)
+
+    def as_indexed(self, query: TraceQuery) -> TraceQuery:
+        """The query without the filters that the backend's own index is too old to apply."""
+        if self.backend.run_index is None:
+            return query
+        dropped: dict[str, Any] = dict.fromkeys(set(LATER_FILTERS) - self.backend.applied_filters)
+        return replace(query, **dropped)
 
     async def current_index(self, user: str | None = None) -> RunIndex | None:
         """Brings the backend's index up to date, and gives it. None if it has none, or runs wait and it is read-only.

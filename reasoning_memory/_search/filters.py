@@ -9,6 +9,7 @@ from .._index.facets import canonical, statuses_of
 from .._model import checks as check
 from .._model.errors import InvalidInputError
 from .._model.filters import Filters
+from .._model.labels import message_ids_of, scope_of
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of, texts_of
 from .._model.values import storable, to_json, valid_text
 from ..backend import TraceQuery
@@ -44,6 +45,8 @@ def query_of(filters: Filters, success: bool | None = None) -> TraceQuery:
         tool=check.optional_name(filters.get("tool"), "tool"),
         failed_tool=check.optional_name(filters.get("failed_tool"), "failed_tool"),
         metadata=storable(metadata, "metadata") or None,
+        scope=check.scope_filter(filters.get("scope")),
+        message_id=check.optional_name(filters.get("message_id"), "message_id"),
     )
 
 
@@ -64,11 +67,14 @@ def spellings_of(*texts: str) -> tuple[str, ...]:
 
 
 def passes(trace: ReasoningTrace, query: TraceQuery) -> bool:
-    """Whether the trace passes the query's filters. A filter on tools needs the trace's steps."""
+    """Whether the trace passes the query's filters. A filter on tools or message ids needs the trace's steps."""
     calls = calls_of(trace) if query.tool or query.failed_tool else []
     return (
         query.session_id in (None, trace.session_id)
         and query.user_identifier in (None, trace.user_identifier or "")
+        and query.exclude_session != trace.session_id
+        and (query.scope is None or query.scope == scope_of(trace))
+        and (query.message_id is None or query.message_id in message_ids_of(trace))
         and query.success in (None, trace.success)
         and (query.since is None or trace.started_at >= query.since)
         and (query.until is None or trace.started_at <= query.until)

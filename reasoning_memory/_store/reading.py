@@ -14,7 +14,7 @@ from .._model.protocol import ReasoningStore
 from .._model.records import Capability, ReasoningTrace, Tool, ToolStats
 from .._model.values import valid_text
 from .._redaction.intake import without_steps
-from .._search.filters import containing, query_of
+from .._search.filters import containing, passes, query_of
 from .._search.statistics import tool_statistics
 from ..backend import TraceQuery
 from .engine import Engine
@@ -36,25 +36,28 @@ class ReadingMethods(ReasoningStore):
         """Gives the trace with this id, with its steps and their calls, or None if there is none."""
         return await self._get(trace_id, with_steps=True)
 
-    async def get_trace_by_prefix(self, prefix: str, *, user_identifier: str | None = None) -> ReasoningTrace:
+    async def get_trace_by_prefix(
+        self, prefix: str, *, user_identifier: str | None = None, scope: str | None = None
+    ) -> ReasoningTrace:
         """Gives the one trace whose id starts with `prefix`, with its steps. A whole id will do too.
 
-        With `user_identifier`, only that user's traces are considered, or with "" those that have no user.
+        With `user_identifier`, only that user's traces are considered, or with "" those that have no user. `scope`
+        is alike.
 
         Raises:
             NotFoundError: No id starts so.
             InvalidInputError: The prefix is empty, or several ids start with it.
         """
-        backend, user = self._engine.require(), check.user_filter(user_identifier)
+        backend, among = self._engine.require(), query_of({"user_identifier": user_identifier, "scope": scope})
         if not (start := valid_text(check.text(prefix, "The trace id").lower())):
             raise InvalidInputError("The trace id is empty.")
         if whole := check.known_id(start):
             found = await backend.get_traces([whole], with_steps=True)
         elif Capability.LIST in backend.capabilities:
-            found = await backend.find_traces(TraceQuery(id_prefix=start, user_identifier=user, limit=2), True)
+            found = await self._engine.catalogue.page(replace(among, id_prefix=start, limit=2), with_steps=True)
         else:
             found = [trace async for trace in backend.scan_traces(None) if str(trace.id).startswith(start)]
-        found = [trace for trace in found if user in (None, trace.user_identifier or "")]
+        found = [trace for trace in found if passes(trace, among)]
         if not found:
             raise NotFoundError(f"There is no trace with the id {prefix!r}.")
         if len(found) > 1:
@@ -104,6 +107,8 @@ class ReadingMethods(ReasoningStore):
         tool: str | None = None,
         failed_tool: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        scope: str | None = None,
+        message_id: UUID | str | None = None,
     ) -> list[ReasoningTrace]:
         """Gives a page of the traces that pass every filter, without their steps.
 
@@ -122,6 +127,9 @@ class ReadingMethods(ReasoningStore):
             tool: Only traces that called this tool.
             failed_tool: Only traces in which a call to this tool ended as a failure, an error or a timeout.
             metadata: Only traces whose metadata has each of these keys, with an equal value.
+            scope: Only the traces whose `metadata["scope"]` is this, or with "" those that have none.
+            message_id: Only traces that hold this id of the application's: as `triggered_by_message_id`, as a call's
+                `message_id`, in the list `metadata["message_ids"]`, or as their OpenTelemetry trace.
 
         Raises:
             InvalidInputError: A filter, count or order is invalid.
@@ -137,6 +145,8 @@ class ReadingMethods(ReasoningStore):
             tool=tool,
             failed_tool=failed_tool,
             metadata=metadata,
+            scope=scope,
+            message_id=message_id,
         )
         query = replace(
             query_of(filters, check.flag(success_only, "success_only")),

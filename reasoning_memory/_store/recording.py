@@ -347,6 +347,32 @@ class RecordingMethods(ReasoningStore):
         stored = await self._engine.require().update_trace(check.parent_id(trace_id, "trace"), change, None)
         return stored is not None and stored.lesson == text and added.keys() <= stored.metadata.keys()
 
+    async def grade_session(
+        self, session_id: str, success: bool | None, *, lesson: str | None = None, user_identifier: str | None = None
+    ) -> list[ReasoningTrace]:
+        """Gives every run of a conversation the same verdict, and gives their traces without steps, oldest first.
+
+        Each run is graded in a write of its own. If one of those fails, call it again.
+
+        Args:
+            session_id: The conversation to judge.
+            success: The verdict, as for `grade`.
+            lesson: What the next run should know. It goes on the first run, whose task opened the conversation.
+            user_identifier: Only this user's runs, or with "" those that have no user.
+
+        Raises:
+            NotFoundError: The session has no such run.
+            InvalidInputError: A name is empty, `success` is not True, False or None, or `lesson` is not text.
+        """
+        session, user = check.name(session_id, "session_id"), check.user_filter(user_identifier)
+        runs = self._engine.require().scan_traces(session)
+        ids = [trace.id async for trace in runs if user in (None, trace.user_identifier or "")]
+        if not ids:
+            whose = "" if user is None else " of that user's"
+            raise NotFoundError(f"There is no run{whose} in the session {clip(session, 80)!r}.")
+        first = await self.grade(ids[0], success, lesson=lesson)
+        return [first, *[await self.grade(id, success) for id in ids[1:]]]
+
     async def link_trace_to_message(self, trace_id: UUID | str, message_id: UUID | str) -> None:
         """Sets the trace's `triggered_by_message_id`.
 

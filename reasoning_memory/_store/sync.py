@@ -65,6 +65,7 @@ class SyncReasoningStore:
     grade = _blocking(Store.grade)
     update_metadata = _blocking(Store.update_metadata)
     explain_failure = _blocking(Store.explain_failure)
+    grade_session = _blocking(Store.grade_session)
     link_trace_to_message = _blocking(Store.link_trace_to_message)
     get_trace = _blocking(Store.get_trace)
     get_trace_with_steps = _blocking(Store.get_trace_with_steps)

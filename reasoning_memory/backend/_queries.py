@@ -12,8 +12,11 @@ from .._index.facets import Facet
 from .._model.records import FAILED_STATUSES, ToolCall, ToolCallStatus, to_micros
 from ._vectors import Vector
 
+#: The fields of `TraceQuery` that a `RunIndex` is given only if its backend's `applied_filters` names them. They came
+#: after the others, so an older index may ignore them, or hold entries that lack their facets.
+LATER_FILTERS = ("scope", "message_id", "exclude_session")
 #: The fields of `TraceQuery` that a backend is given only if its `applied_filters` names them.
-OPTIONAL_FILTERS = ("status", "tool", "failed_tool", "metadata", "has_lesson", "tokens")
+OPTIONAL_FILTERS = ("status", "tool", "failed_tool", "metadata", "has_lesson", "tokens", *LATER_FILTERS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,15 +49,27 @@ class TraceQuery:
     has_lesson: Literal[True] | None = None
     #: Keep traces whose `RunWords` have all of these tokens. Keeping more is fine: the core checks again.
     tokens: tuple[str, ...] | None = None
+    #: Keep the traces of this scope, or with "" those that have none.
+    scope: str | None = None
+    #: Keep traces that hold this id of the application's.
+    message_id: str | None = None
+    #: Leave out the traces of this session.
+    exclude_session: str | None = None
 
     def facets(self) -> list[Facet]:
-        """`metadata`, `failed_tool`, `tool`, `status` and `has_lesson` as facets that a `RunEntry` must all have."""
-        facts = [(f"metadata.{key}", value) for key, value in (self.metadata or {}).items()]
+        """The facets that a `RunEntry` must all have, with those that are likely to be rare first.
+
+        They stand for `message_id`, `metadata`, `has_lesson`, `failed_tool`, `tool`, `status` and `scope`.
+        """
+        facts: list[tuple[str, Any]] = [("message_id", self.message_id)] if self.message_id else []
+        facts += [(f"metadata.{key}", value) for key, value in (self.metadata or {}).items()]
         facts += [
             (name, getattr(self, name))
             for name in ("has_lesson", "failed_tool", "tool", "status")
             if getattr(self, name)
         ]
+        if self.scope is not None:
+            facts.append(("scope", self.scope))
         return [Facet.of(name, value) for name, value in facts]
 
     def parameters(self) -> dict[str, Any]:

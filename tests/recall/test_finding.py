@@ -59,4 +59,4 @@ def test_the_tokens_of_a_run_stay_what_stored_indexes_hold():
         "abbbf394",
         "e7089b17",
     ]
-    assert [tuple(facet) for facet in entry.facets] == [(9157530023984571681, 1639310301302388096)]
+    assert entry.facets == {(9157530023984571681, 1639310301302388096), (8544002793359038888, 9071773411182589476)}

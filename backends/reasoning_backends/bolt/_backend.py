@@ -65,7 +65,19 @@ class BoltBackend(Backend):
         self.read_only = server.read_only
         if server.has_our_indexes:
             self.run_index = BoltRunIndex(server, self._searcher)
-            self.applied_filters = frozenset({"status", "tool", "failed_tool", "metadata", "has_lesson", "tokens"})
+            self.applied_filters = frozenset(
+                {
+                    "status",
+                    "tool",
+                    "failed_tool",
+                    "metadata",
+                    "has_lesson",
+                    "tokens",
+                    "scope",
+                    "message_id",
+                    "exclude_session",
+                }
+            )
 
     async def add_trace(self, trace: ReasoningTrace, mark: str | None) -> None:
         await writes.add_trace(self._server, trace, mark)

@@ -8,6 +8,7 @@ from ._graph import time_from
 
 _FILTERS = {
     "session_id": "t.session_id = $session_id",
+    "exclude_session": "t.session_id <> $exclude_session",
     "success": "t.success = $success",
     "since": f"t.started_at >= {time_from('$since')}",
     # The peer's times are finer than a microsecond.

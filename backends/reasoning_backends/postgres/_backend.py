@@ -76,7 +76,19 @@ class PostgresBackend(Backend):
         self.capabilities = frozenset(Capability) - ({Capability.SEARCH} if how_to_get_pgvector else set())
         if server.has_current_format:  # An older index is not used: the core then reads the runs themselves.
             self.run_index = PostgresRunIndex(server)
-            self.applied_filters = frozenset({"status", "tool", "failed_tool", "metadata", "has_lesson", "tokens"})
+            self.applied_filters = frozenset(
+                {
+                    "status",
+                    "tool",
+                    "failed_tool",
+                    "metadata",
+                    "has_lesson",
+                    "tokens",
+                    "scope",
+                    "message_id",
+                    "exclude_session",
+                }
+            )
         self._server = server
         self._how_to_get_pgvector = how_to_get_pgvector
 

@@ -28,6 +28,7 @@ def selection(query: TraceQuery) -> Selection:
     conditions = {
         "session_id": _is_name("t.session_id", "session_id", query.session_id),
         "user_identifier": _is_name("coalesce(t.user_identifier, '')", "user_identifier", query.user_identifier),
+        "exclude_session": "t.session_id <> %(exclude_session)s",
         "success": "t.success = %(success)s",
         "since": "t.started_at >= %(since)s",
         "until": "t.started_at <= %(until)s",

@@ -61,7 +61,19 @@ class SqliteBackend(Backend):
         self._has_deleted_words = False
         if has_index:  # A read-only file of version 1 has none.
             self.run_index = SqliteRunIndex(writer, reader, lambda: self._searcher)
-            self.applied_filters = frozenset({"status", "tool", "failed_tool", "metadata", "has_lesson", "tokens"})
+            self.applied_filters = frozenset(
+                {
+                    "status",
+                    "tool",
+                    "failed_tool",
+                    "metadata",
+                    "has_lesson",
+                    "tokens",
+                    "scope",
+                    "message_id",
+                    "exclude_session",
+                }
+            )
 
     async def add_trace(self, trace: ReasoningTrace, mark: str | None) -> None:
         await self._writer.write(lambda db: writes.add_trace(db, trace, mark))

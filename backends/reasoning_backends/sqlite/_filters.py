@@ -34,6 +34,7 @@ def selection(query: TraceQuery, may_lead: bool = True) -> Selection:
     conditions = {
         "session_id": f"{_plus(by_key)}t.session_id = :session_id",
         "user_identifier": f"{_plus(by_session)}t.user_identifier IS nullif(:user_identifier, '')",
+        "exclude_session": "t.session_id <> :exclude_session",
         "success": f"{_plus(by_user)}t.success = :success",
         "since": f"{start} >= :since",
         "until": f"{start} <= :until",

@@ -29,6 +29,8 @@ _SAMPLE_STRIDE = 7
 _ROUNDING_MARGIN = 1e-5
 _TIES_WORTH_SORTING = 100
 _TIES_AT_ONCE = 256
+_KINDS = ("trace", "step", "passage")
+_WIDENING = 3
 
 
 class Searcher:
@@ -78,20 +80,25 @@ class Searcher:
     def runs(self, db: Connection, nearest: VectorQuery, query: TraceQuery) -> list[UUID]:
         """The trace of each of the nearest rows of each kind."""
         nearest = replace(nearest, success=query.success, user_identifier=query.user_identifier)
-        keys = None
-        if query != TraceQuery(success=query.success, user_identifier=query.user_identifier):  # Those are in memory.
-            chosen = selection(query)
-            keys = [
-                key
-                for (key,) in db.execute(f"SELECT t.key FROM {chosen.tables} WHERE {chosen.where}", chosen.parameters)
-            ]
+        in_memory = TraceQuery(success=query.success, user_identifier=query.user_identifier)
+        if query == in_memory:
+            return [id for kind in _KINDS for id in _owners(db, kind, self._nearest(db, kind, nearest), query)]
+        # An agent always filters by scope and session, which most runs pass. To list those runs takes far longer than
+        # to look at a few more neighbours, so that is tried first.
+        most_may_pass = replace(query, scope=None, exclude_session=None) == in_memory
+        wider = replace(nearest, limit=_WIDENING * nearest.limit)
+        keys: list[int] | None = None
         owners = []
-        for kind in ("trace", "step", "passage"):
-            owners += db.execute(
-                f"SELECT t.id FROM {kind}_vectors v JOIN traces t ON t.key = v.trace WHERE v.owner {IN_LIST}",
-                list_parameter(self._nearest(db, kind, nearest, keys)),
-            ).fetchall()
-        return [UUID(id) for (id,) in owners]
+        for kind in _KINDS:
+            if most_may_pass and keys is None:
+                hits = self._nearest(db, kind, wider)
+                passing = _owners(db, kind, hits, query)
+                if len(passing) >= nearest.limit or len(hits) < wider.limit:
+                    owners += passing[: nearest.limit]
+                    continue
+            keys = _keys_of(db, query) if keys is None else keys
+            owners += _owners(db, kind, self._nearest(db, kind, nearest, keys), query)
+        return owners
 
     def _nearest(
         self,
@@ -139,6 +146,23 @@ class Searcher:
             return first, cosines
         second = positions[(distances <= far) & (distances > near)]
         return np.concatenate([first, second]), np.concatenate([cosines, index.cosines(db, second, query.vector)])
+
+
+def _keys_of(db: Connection, query: TraceQuery) -> list[int]:
+    chosen = selection(query)
+    return [key for (key,) in db.execute(f"SELECT t.key FROM {chosen.tables} WHERE {chosen.where}", chosen.parameters)]
+
+
+def _owners(db: Connection, kind: str, hits: dict[int, float], query: TraceQuery) -> list[UUID]:
+    """The trace of each hit, in their order, if it passes the query."""
+    chosen = selection(query, may_lead=False)
+    rows = db.execute(
+        f"""SELECT v.owner, t.id FROM {kind}_vectors v CROSS JOIN traces t ON t.key = v.trace
+        WHERE v.owner IN (SELECT value FROM json_each(:hits)) AND {chosen.where}""",
+        chosen.parameters | {"hits": list_parameter(hits)[0]},
+    )
+    trace_of = dict(rows)
+    return [UUID(trace_of[key]) for key in hits if key in trace_of]
 
 
 def _cosine_to_beat(cosines: Vector, query: VectorQuery) -> float:
