@@ -43,8 +43,15 @@ test-lowest: .venv/installed-dev
 	.venv-lowest/bin/pytest -q --numprocesses 2 --dist loadgroup --ignore tests/frameworks
 
 # What `test` leaves out, and the tests that repeat, with more repetitions.
-test-long: .venv/installed-frameworks
+test-long: .venv/installed-frameworks .venv-torch/installed
+	REASONING_MEMORY_TEST_TORCH=1 .venv-torch/bin/pytest -q tests/recall/test_subjects_and_languages.py
 	REASONING_MEMORY_TEST_LONG=1 $(PYTEST) --timeout 1800 -m '(long or repeated) and not (local_model or node)'
+
+# An environment of its own, since torch takes gigabytes.
+.venv-torch/installed: pyproject.toml | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-torch
+	$(BIN)/uv pip install --quiet --python .venv-torch --editable '.[postgres,sentence-transformers,testing]' --group dev
+	touch $@
 
 # MODEL_URL is a running server, such as llama.cpp's: http://127.0.0.1:8089/v1
 test-local-model: .venv/installed-dev

@@ -9,13 +9,16 @@ from typing import Any, Protocol
 
 from .._model.errors import EmbedderError, EmbedderMismatchError, InvalidInputError, describe
 from ..backend import EmbedderId, Vector
-from .errors import EmbedderTimeoutError
+from .absence import Absence
+from .errors import EmbedderTimeoutError, ModelMissingError
 from .local import LocalEmbedder
 from .openai import BATCH_SIZE, OpenAIEmbedder
+from .sentence_transformers import SentenceTransformerEmbedder
 
 MAX_EMBEDDED_CHARACTERS = 8000
 DEFAULT_TIMEOUT = 30.0
 _HARMLESS_TEXT = "A short test sentence."
+_RUN_HERE = (LocalEmbedder, SentenceTransformerEmbedder)
 
 
 class Embedder(Protocol):
@@ -43,6 +46,7 @@ class CheckedEmbedder:
         #: The seconds that `batch_size` texts may take.
         self.timeout = timeout
         self.batch_size = BATCH_SIZE if isinstance(self._embedder, OpenAIEmbedder) else 256
+        self._absence = Absence(self._embedder.name)
 
     @property
     def id(self) -> EmbedderId:
@@ -50,7 +54,19 @@ class CheckedEmbedder:
 
     @property
     def loaded(self) -> bool:
-        return not isinstance(self._embedder, LocalEmbedder) or self._embedder.loaded
+        return not isinstance(self._embedder, _RUN_HERE) or self._embedder.loaded
+
+    def require_not_missing(self) -> None:
+        """Raises `ModelMissingError` at once if the model could not be had a short while ago."""
+        if not self.loaded and (reason := self._absence.recent_reason()):
+            raise ModelMissingError(reason)
+
+    async def can_read(self, text: str) -> bool:
+        """False if the text's cosines would mean nothing. Ask once it has been embedded.
+
+        Only a model that runs here shows which languages it knows. Any other is trusted.
+        """
+        return not isinstance(self._embedder, _RUN_HERE) or await self._embedder.can_read(text)
 
     def fits(self, stored: EmbedderId | None) -> bool:
         name, dimensions = self.id
@@ -93,11 +109,15 @@ class CheckedEmbedder:
 
     async def _ask(self, texts: Sequence[str], seconds: float) -> Any:
         name = self._embedder.name
-        # The local model cannot hang, and its first answer may have to wait for a download.
-        limit = asyncio.timeout(None if isinstance(self._embedder, LocalEmbedder) else seconds)
+        was_loaded = self.loaded
+        # A model that runs here cannot hang, and its first answer may have to wait for a download.
+        limit = asyncio.timeout(None if isinstance(self._embedder, _RUN_HERE) else seconds)
         try:
             async with limit:
-                return await self._embedder.embed([text[:MAX_EMBEDDED_CHARACTERS] for text in texts])
+                answer = await self._embedder.embed([text[:MAX_EMBEDDED_CHARACTERS] for text in texts])
+        except ModelMissingError as error:
+            self._absence.note(str(error))
+            raise
         except EmbedderError:
             raise
         except Exception as error:
@@ -106,6 +126,9 @@ class CheckedEmbedder:
                     f"The embedder {name!r} gave no answer in {seconds:.3g} seconds (embedder_timeout)."
                 ) from None
             raise EmbedderError(f"The embedder {name!r} failed: {describe(error)}") from error
+        if not was_loaded:
+            self._absence.forget()
+        return answer
 
 
 def _resolve(spec: Embedder | str) -> Embedder:
@@ -115,7 +138,11 @@ def _resolve(spec: Embedder | str) -> Embedder:
             return LocalEmbedder()
         if provider == "openai" and model:
             return OpenAIEmbedder(model)
-        raise InvalidInputError(f'Unknown embedder {spec!r}. Use "local", "openai:MODEL" or none.')
+        if provider == "sentence-transformers" and model:
+            return SentenceTransformerEmbedder(model)
+        raise InvalidInputError(
+            f'Unknown embedder {spec!r}. Use "local", "openai:MODEL", "sentence-transformers:NAME" or none.'
+        )
     name, dimensions = getattr(spec, "name", None), getattr(spec, "dimensions", None)
     if not (isinstance(name, str) and isinstance(dimensions, int) and dimensions > 0 and hasattr(spec, "embed")):
         raise InvalidInputError("An embedder needs `name` (text), `dimensions` (above 0) and `async embed(texts)`.")

@@ -7,5 +7,9 @@ class EmbedderDownError(EmbedderError):
     """The fault is known not to lie with any text: a refused key, a rate limit, no connection or no model."""
 
 
+class ModelMissingError(EmbedderDownError):
+    """A model that runs on this machine could not be downloaded or loaded. `find` and `recall` then go by words."""
+
+
 class EmbedderTimeoutError(EmbedderError):
     """No answer came within the time limit."""

@@ -11,7 +11,8 @@ from .._model.values import one_line
 from .._runtime import forking
 from .._runtime.cores import usable_cores
 from .._runtime.threads import Worker, in_thread
-from .errors import EmbedderDownError
+from .english import is_readable
+from .errors import EmbedderDownError, ModelMissingError
 
 T = TypeVar("T")
 
@@ -40,9 +41,9 @@ class LocalEmbedder:
         """Gives an array with a row for each text."""
         workers = _workers()
         if not self.loaded:
-            await _run_on(workers[0], _import_libraries)
+            await run_on(workers[0], _import_libraries)
             await in_thread(_download)
-        model = await _run_on(workers[0], _load)
+        model = await run_on(workers[0], _load)
 
         import numpy as np
 
@@ -51,10 +52,14 @@ class LocalEmbedder:
 
         async def take_texts(worker: Worker) -> None:
             for row, text in remaining:
-                vectors[row] = await _run_on(worker, partial(model.vector_of, text))
+                vectors[row] = await run_on(worker, partial(model.vector_of, text))
 
         await asyncio.gather(*map(take_texts, workers))
         return vectors
+
+    async def can_read(self, text: str) -> bool:
+        """False if the text is not in English. The model must be loaded."""
+        return is_readable(text, _load().has_token)
 
 
 class Model:
@@ -63,7 +68,12 @@ class Model:
     def __init__(self, model_path: str, tokenizer_path: str) -> None:
         # Official builds report to Microsoft unless this is set before they load.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
+        try:
+            import onnxruntime
+        except ImportError as error:
+            raise ModelMissingError(
+                f"The embedding model needs onnxruntime, which could not be imported ({one_line(str(error), 200)})."
+            ) from error
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -80,13 +90,19 @@ class Model:
         by_token = self._session.run(None, inputs)[0][0]
         return by_token.mean(axis=0)
 
+    def has_token(self, word: str) -> bool:
+        """Whether the vocabulary has the word whole."""
+        return len(self._tokenizer.encode(word).ids) == len(self._tokenizer.encode("").ids) + 1
+
 
 @forking.once_per_process
 def _workers() -> list[Worker]:
     return [Worker("reasoning-memory-embedder") for _ in range(min(usable_cores(), _MAX_THREADS))]
 
 
-async def _run_on(worker: Worker, job: Callable[[], T]) -> T:
+async def run_on(worker: Worker, job: Callable[[], T]) -> T:
+    """Runs a job of a model's on the worker, unless the program is exiting."""
+
     def unless_exiting() -> T:
         # A thread that the interpreter cuts off inside onnxruntime aborts the process.
         if forking.exiting():
@@ -110,9 +126,9 @@ def fetch(file: str) -> str:
     try:
         return _cached(file) or str(hf_hub_download(_REPOSITORY, file, revision=_REVISION))
     except Exception as error:
-        raise EmbedderDownError(
+        raise ModelMissingError(
             f"The embedding model {_REPOSITORY} could not be downloaded from huggingface.co "
-            f"({one_line(describe(error), 200)}). Recording works without it; search needs it once."
+            f"({one_line(describe(error), 200)}). Recording works without it; search by meaning needs it once."
         ) from error
 
 

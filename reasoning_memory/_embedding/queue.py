@@ -12,8 +12,10 @@ from .._model.errors import EmbedderError, InvalidInputError, ReasoningMemoryErr
 from .._runtime import forking
 from .._runtime.progress import Progress, ShowProgress, log_if_long
 from ..backend import PASSAGE_MARK, Backend, Backlog, EmbedderId, Vector
+from .absence import RETRY_AFTER_MINUTES
 from .batches import BATCH_SIZE, Batches, ReadBacklog
 from .embedders import CheckedEmbedder
+from .errors import ModelMissingError
 
 logger = logging.getLogger("reasoning_memory")
 
@@ -43,6 +45,8 @@ class VectorQueue:
         #: How many texts still waited for a vector when the last search that would not wait went on without them.
         self.left_out = 0
         self.show_progress: ShowProgress = log_if_long
+        #: Why the last `find` or `recall` went by words alone although there is an embedder, and the way out; or "".
+        self.missing_model = ""
         self._backend = backend
         self._owner = f"{int(time.time()):x}{uuid4().hex[:8]}:"
         self._counter = itertools.count()
@@ -121,6 +125,27 @@ class VectorQueue:
         if self.left_out and not self._backend.read_only:
             self._start_background()
         return await self._embed_query(query, stored)
+
+    async def for_matching(self, query: str, wait: bool) -> Vector | None:
+        """The query's vector for a search that can also go by words alone. None means that it should.
+
+        That is so if the model cannot read the query's language, or cannot be had, which it warns of once.
+        """
+        embedder = self.require_embedder()
+        try:
+            embedder.require_not_missing()
+            vector = await (self.for_search(query, Texts.PASSAGES) if wait else self.for_quick_search(query))
+        except ModelMissingError as error:
+            has_warned = bool(self.missing_model)
+            self.missing_model = (
+                f"Runs are matched by their words only. {error} It is tried again after {RETRY_AFTER_MINUTES} minutes, "
+                "or at once by `reasoning-memory flush`. To do without it, pass `--embedder none` or embedder=None."
+            )
+            if not has_warned:
+                logger.warning("%s", self.missing_model)
+            return None
+        self.missing_model = ""
+        return vector if await embedder.can_read(query) else None
 
     async def reindex(self, progress: Progress | None = None) -> int:
         # The old vectors go only when the new embedder has shown that it works.

@@ -1,15 +1,16 @@
 """Scores runs against a text, by their words and by their meaning. `find` and `recall` both stand on this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from uuid import UUID
 
-from .._embedding.queue import Texts
 from .._index.run_words import RunWords, token_of, word_code
 from .._index.words import count_words
 from ..backend import Closeness, RunIndex, TraceQuery, Vector, VectorQuery
 from .catalogue import Catalogue
+from .filters import passes
 from .ranking import word_scores, word_weights
 from .similar import SimilaritySearch
 
@@ -23,6 +24,9 @@ _MOST_MATCHES_LOOKED_UP = 20_000
 # Below this, a run that shares no word with the query is taken as unrelated.
 _LOWEST_COSINE = 0.25
 _MOST_ROWS_BY_MEANING = 2000
+
+#: Takes a query, how many runs are wanted and how many are needed.
+_Search = Callable[[TraceQuery, int, int], Awaitable[set[UUID]]]
 
 
 class Relevance(NamedTuple):
@@ -62,7 +66,7 @@ class Matcher:
         if not word_by_token:
             return Matches({}, {}, {})
         tokens = list(word_by_token)
-        index = await self._catalogue.index_for(*queries)
+        index = await self._catalogue.index_for(*map(self._catalogue.as_indexed, queries))
         # After the index, which may have added passages that wait for a vector.
         vector = await self._vector_of(text, wait)
 
@@ -72,9 +76,9 @@ class Matcher:
         wanted = max(_MIN_CANDIDATES, _CANDIDATES_PER_HIT * needed)
         candidates: set[UUID] = set()
         for query in queries:
-            candidates |= await _by_words(index, runs_with, query, wanted, needed)
+            candidates |= await self._passing(partial(_by_words, index, runs_with), query, wanted, needed)
             if vector is not None:
-                candidates |= await _by_meaning(index, vector, query, wanted, needed)
+                candidates |= await self._passing(partial(_by_meaning, index, vector), query, wanted, needed)
         closest = {} if vector is None else _closest(await index.closeness(vector, list(candidates)))
 
         weights = word_weights(tokens, runs, runs_with)
@@ -90,12 +94,26 @@ class Matcher:
                 relevance[id] = found
         return Matches(relevance, {word_by_token[token]: weight for token, weight in weights.items()}, words)
 
+    async def _passing(self, search: _Search, query: TraceQuery, wanted: int, needed: int) -> set[UUID]:
+        """What the search offers. An older index knows fewer filters, so it is asked for more until enough pass."""
+        indexed = self._catalogue.as_indexed(query)
+        if indexed == query:
+            return await search(query, wanted, needed)
+        seen: set[UUID] = set()
+        passing: set[UUID] = set()
+        while len(passing) < needed and (new := await search(indexed, wanted, wanted) - seen):
+            with_steps = bool(query.message_id or query.tool or query.failed_tool)
+            traces = await self._catalogue.backend.get_traces(list(new), with_steps)
+            passing |= {trace.id for trace in traces if passes(trace, query)}
+            seen |= new
+            wanted *= 4
+        return passing
+
     async def _vector_of(self, text: str, wait: bool) -> Vector | None:
         vectors = self._similarity.vectors
         if vectors.embedder is None:
             return None
-        query = self._similarity.clean(text, "The query")
-        return await (vectors.for_search(query, Texts.PASSAGES) if wait else vectors.for_quick_search(query))
+        return await vectors.for_matching(self._similarity.clean(text, "The query"), wait)
 
 
 def words_by_token(text: str) -> dict[str, str]:
