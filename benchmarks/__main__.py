@@ -27,6 +27,7 @@ SUITES = (
     "sqlite_finding",
     "bolt_finding",
     "pitfalls",
+    "recall_quality",
     "recall_speed",
     "viewer",
     "agent",

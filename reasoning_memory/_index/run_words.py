@@ -4,6 +4,7 @@ import struct
 import zlib
 from bisect import bisect_left
 from collections.abc import Mapping
+from itertools import compress
 
 #: Stands among the words of a run that was too long for all of them to be indexed. No text gives this word.
 SHORTENED = "<shortened>"
@@ -57,6 +58,11 @@ class RunWords:
     def lengths(self) -> tuple[int, int]:
         """The number of words in what the user said, and in the rest."""
         return sum(self._in_request), sum(self._in_rest)
+
+
+def request_codes(words: RunWords) -> frozenset[int]:
+    """The codes of the words that the user said."""
+    return frozenset(compress(words._codes, words._in_request))
 
 
 def pack_words(in_request: Mapping[str, int], in_rest: Mapping[str, int]) -> RunWords:

@@ -1,29 +1,42 @@
 """Leaves near-duplicates out of the runs that `recall` shows."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import AsyncGenerator, Hashable, Iterable
+from itertools import islice
 from typing import NamedTuple
 from uuid import UUID
 
-from .._index.run_text import requests_of
-from .._index.run_words import word_code
-from .._index.words import count_words
+from .._index.facets import canonical
+from .._index.run_words import request_codes
 from .._model.records import ReasoningTrace, calls_of
 from .._search.catalogue import Catalogue
+from .closeness import Candidate
+from .standing import Standing, standing_of
 
 # Of two runs with the same calls whose requests share this much of their words, one is enough.
 _NEAR_DUPLICATE = 0.8
 _MOST_OUTLINES = 500
 
 
+def ask_alike(one: frozenset[int], other: frozenset[int]) -> bool:
+    """Whether two requests, given by the codes of their words, are nearly the same."""
+    return len(one & other) >= _NEAR_DUPLICATE * len(one | other)
+
+
 class _Outline(NamedTuple):
-    """What runs are compared by: the tools that were called, and the codes of the words that the user said."""
+    """What runs are compared by."""
 
     tools: tuple[str, ...]
-    words: frozenset[int]
+    arguments_hash: int
+    request: frozenset[int]
+    standing: Standing | None
+    day: int
 
-    def is_like(self, other: "_Outline") -> bool:
-        shared = len(self.words & other.words)
-        return self.tools == other.tools and shared >= _NEAR_DUPLICATE * len(self.words | other.words)
+    def adds_nothing_to(self, shown: "_Outline") -> bool:
+        """A later run that did it another way is worth seeing, even beside a run that is more trusted."""
+        is_newer_way = (
+            self.standing != shown.standing and self.day > shown.day and self.arguments_hash != shown.arguments_hash
+        )
+        return self.tools == shown.tools and ask_alike(self.request, shown.request) and not is_newer_way
 
 
 class Duplicates:
@@ -33,32 +46,39 @@ class Duplicates:
         self._catalogue = catalogue
         self._outlines: dict[tuple[UUID, Hashable], _Outline] = {}
 
-    async def first_distinct(self, versions: Mapping[UUID, Hashable], wanted: int) -> list[ReasoningTrace]:
-        """The first runs that are not like one before them. A run's version changes when the run does."""
-        ids = list(versions)
-        chosen: list[ReasoningTrace] = []
-        outlines: list[_Outline] = []
-        start = 0
-        while len(chosen) < wanted and start < len(ids):
-            end = 2 * start + wanted
-            worth_reading = [id for id in ids[start:end] if _is_new(self._outlines.get((id, versions[id])), outlines)]
-            for trace in await self._catalogue.whole(worth_reading):
-                outline = self._note_outline(trace, versions[trace.id])
-                if _is_new(outline, outlines):
-                    chosen.append(trace)
-                    outlines.append(outline)
-            start = end
-        return chosen[:wanted]
+    async def distinct(
+        self, candidates: Iterable[Candidate], shown: list[ReasoningTrace], wanted: int
+    ) -> AsyncGenerator[ReasoningTrace, None]:
+        """Yields the whole runs that are not like one in `shown`, to which the caller adds those that it takes."""
+        remaining, size = iter(candidates), wanted
+        outlines: dict[UUID, _Outline] = {}
 
-    def _note_outline(self, trace: ReasoningTrace, version: Hashable) -> _Outline:
-        words = frozenset(map(word_code, count_words("\n".join(requests_of(trace)))))
-        outline = _Outline(tuple(call.tool_name for call in calls_of(trace)), words)
-        self._outlines[trace.id, version] = outline
+        def may_be_new(outline: _Outline | None) -> bool:
+            return outline is None or not any(outline.adds_nothing_to(outlines[trace.id]) for trace in shown)
+
+        while batch := {run.trace.id: run for run in islice(remaining, size)}:
+            worth_reading = [id for id, run in batch.items() if may_be_new(self._outlines.get(_key_of(run)))]
+            for trace in await self._catalogue.whole(worth_reading):
+                outlines[trace.id] = self._note_outline(trace, batch[trace.id])
+                if may_be_new(outlines[trace.id]):
+                    yield trace
+            size *= 2
+
+    def _note_outline(self, trace: ReasoningTrace, run: Candidate) -> _Outline:
+        calls = calls_of(trace)
+        outline = _Outline(
+            tuple(call.tool_name for call in calls),
+            hash(canonical([call.arguments for call in calls])),
+            request_codes(run.words),
+            standing_of(trace),
+            trace.started_at.toordinal(),
+        )
+        self._outlines[_key_of(run)] = outline
         if len(self._outlines) > _MOST_OUTLINES:
             del self._outlines[next(iter(self._outlines))]
         return outline
 
 
-def _is_new(outline: _Outline | None, chosen: list[_Outline]) -> bool:
-    """A run whose outline is not known may be."""
-    return outline is None or not any(outline.is_like(other) for other in chosen)
+def _key_of(run: Candidate) -> tuple[UUID, Hashable]:
+    """It changes when the run does."""
+    return run.trace.id, (run.trace.started_at, run.trace.completed_at, run.trace.graded_at, hash(run.words.packed))

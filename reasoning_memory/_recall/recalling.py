@@ -1,25 +1,24 @@
 """`recall`: chooses the earlier runs that are worth showing to the next one."""
 
 from collections.abc import Sequence
+from contextlib import aclosing
 from dataclasses import replace
 from uuid import UUID
 
 from .._model.marker import without_marked
-from .._model.records import Recall, calls_of
+from .._model.records import ReasoningTrace, Recall, calls_of
 from .._search.catalogue import Catalogue
-from .._search.matching import Matcher, Relevance, words_by_token
-from ..backend import RunWords, TraceQuery
+from .._search.matching import Matcher
+from ..backend import TraceQuery
+from .closeness import Candidate, close_runs, latest_repeats
 from .duplicates import Duplicates
+from .highlights import actions_of, main_actions
+from .outdated import OutdatedCalls
 from .pitfalls import pitfalls
+from .preference import by_preference
+from .standing import is_bare_refusal, standing_of
 from .wording import recall_text
 
-# An unrelated run costs tokens and can mislead, so recall asks for more than `find` does.
-_CLOSE_IN_MEANING = 0.4
-_RELATED_IN_MEANING = 0.25
-_CLOSE_IN_WORDS = 0.55
-_CLOSE_IN_WORDS_ALONE = 0.35
-# Where all tasks follow one template, its words weigh nothing and a new id weighs everything. So plain counting helps.
-_SHARE_OF_WORDS_SAID = 0.8
 _MOST_LESSONS = 3
 _MOST_PITFALLS = 3
 
@@ -28,46 +27,49 @@ async def recall(
     matcher: Matcher,
     catalogue: Catalogue,
     duplicates: Duplicates,
-    task: str,
+    turns: Sequence[str],
     examples: int,
     max_chars: int,
-    user: str | None,
+    among: TraceQuery,
     wait: bool,
 ) -> Recall:
-    """Successful runs serve as examples, and runs of any outcome give their lessons."""
-    successful = TraceQuery(user_identifier=user, success=True)
-    taught = TraceQuery(user_identifier=user, has_lesson=True)
-    any_lesson = await catalogue.page(replace(taught, limit=1), with_steps=False)
-    queries = [successful, taught] if any_lesson else [successful]
-    task = without_marked(task)
-    matches, tokens = await matcher.match(task, queries, examples, wait), list(words_by_token(task))
-    strong = {
-        id: relevance.score
-        for id, relevance in matches.relevance.items()
-        if _is_strong(relevance, matches.words[id], tokens)
-    }
-    headers = await catalogue.backend.get_traces(list(strong), with_steps=False)
-    best_first = sorted(headers, key=lambda trace: (strong[trace.id], trace.started_at, trace.id), reverse=True)
+    """Runs that ended without failing serve as examples, and runs of any outcome give their lessons.
 
-    versions = {run.id: (run.completed_at, hash(matches.words[run.id].packed)) for run in best_first if run.success}
-    shown = await duplicates.first_distinct(versions, examples)
+    `turns` is what the user has said, oldest first. Only the runs that pass `among` count.
+    """
+    queries = [replace(among, success=True)]
+    for query in (replace(among, status="unknown"), replace(among, has_lesson=True)):
+        if await catalogue.page(replace(query, limit=1), with_steps=False):
+            queries.append(query)
+    close = await close_runs(matcher, catalogue, without_marked(list(turns)), queries, examples, wait)
+
+    offered = [*close, *await latest_repeats(catalogue, close, among)]
+    shown, outdated = await _examples(duplicates, OutdatedCalls(catalogue, among), offered, examples)
     by_lesson: dict[str, UUID] = {}
-    for trace in best_first:
+    for trace in (run.trace for run in close):
         if trace.lesson:
             by_lesson.setdefault(" ".join(trace.lesson.lower().split()), trace.id)
     lessons = await catalogue.whole(list(by_lesson.values())[:_MOST_LESSONS])
     tools = {call.tool_name for trace in (*shown, *lessons) for call in calls_of(trace)}
-    known = await pitfalls(catalogue, tools, None, _MOST_PITFALLS, user) if tools else []
-    return recall_text(shown, lessons, known, max_chars)
+    known = await pitfalls(catalogue, tools, None, _MOST_PITFALLS, among.user_identifier) if tools else []
+    return recall_text(shown, lessons, known, max_chars, outdated)
 
 
-def _is_strong(relevance: Relevance, words: RunWords, tokens: Sequence[str]) -> bool:
-    if relevance.cosine is None:
-        return relevance.by_words >= _CLOSE_IN_WORDS_ALONE or _share_said(words, tokens) >= _SHARE_OF_WORDS_SAID
-    both = relevance.cosine >= _RELATED_IN_MEANING and relevance.by_words >= _CLOSE_IN_WORDS
-    return both or relevance.cosine >= _CLOSE_IN_MEANING
-
-
-def _share_said(words: RunWords, tokens: Sequence[str]) -> float:
-    """The share of the task's words that the run's user said too."""
-    return sum(words.occurrences(token)[0] > 0 for token in tokens) / len(tokens)
+async def _examples(
+    duplicates: Duplicates, outdated_calls: OutdatedCalls, close: Sequence[Candidate], wanted: int
+) -> tuple[list[ReasoningTrace], set[UUID]]:
+    """The best runs with their steps, and the ids of those of their calls that have since begun to fail."""
+    shown: list[ReasoningTrace] = []
+    outdated: set[UUID] = set()
+    async with aclosing(duplicates.distinct(by_preference(close), shown, wanted)) as traces:
+        async for trace in traces:
+            if standing_of(trace) is None or is_bare_refusal(trace):
+                continue
+            actions = actions_of(trace)
+            outdated |= await outdated_calls.of(trace, [action.call for action in actions])
+            if actions and all(action.call.id in outdated for action in main_actions(actions)):
+                continue
+            shown.append(trace)
+            if len(shown) == wanted:
+                break
+    return shown, outdated

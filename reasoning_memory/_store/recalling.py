@@ -1,6 +1,9 @@
 """The store's methods that tell the next run what earlier ones learned."""
 
-from typing import Unpack
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Unpack
 
 from .._model import checks as check
 from .._model.effect import Effect
@@ -21,41 +24,54 @@ class RecallingMethods:
 
     async def recall(
         self,
-        task: str,
+        task: str | Sequence[str],
         *,
         examples: int = 3,
         max_chars: int = 4000,
         user_identifier: str | None = None,
         wait: bool = True,
+        scope: str | None = None,
+        exclude_session: str | None = None,
+        since: datetime | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> Recall:
-        """Gives text for a prompt: similar successful runs with their calls, lessons, and their tools' pitfalls.
+        """Gives text for a prompt: similar runs with their calls, lessons, and their tools' pitfalls.
 
-        The text is marked as untrusted, and is "" if nothing is close enough or nothing fits.
+        Each run says its date, and whether it was judged a success, merely answered, or has no verdict. Those that
+        failed or have not ended give only their lessons. The text is marked as untrusted, and is "" if nothing
+        is close enough or nothing fits.
 
         Args:
-            task: The task at hand, or all that the user has said so far.
-            examples: The most successful runs to show.
+            task: The task at hand, or a list of the user's turns so far, oldest first. The newest turn that has a
+                subject then leads, and one such as "yes, go ahead" gets the subject of those before it.
+            examples: The most runs to show.
             max_chars: The longest that the text may be.
             user_identifier: Learn only from this user's traces, or with "" from those that have no user. None learns
                 from everyone's, so pass it whenever users must not see each other's runs.
             wait: False does not wait for the steps of a large import to be embedded, as in `find`.
+            scope: Learn only from this scope's runs, or with "" from those that have none. None is every run.
+            exclude_session: Leave out this session's runs. Pass the current one, whose turns the model has already.
+            since: Learn only from runs started at or after this time.
+            metadata: Learn only from runs whose metadata has each of these keys, with an equal value.
 
         Raises:
-            InvalidInputError: The task is not text, or a count is negative.
+            InvalidInputError: The task is not text, a count is negative, or a filter is invalid.
             EmbedderError: The embedder is down, or is not the one that made the store's vectors.
             NotSupportedError: The store lacks the `list` capability.
         """
         engine = self._engine
         engine.require(Capability.LIST, "recall")
+        turns = task if isinstance(task, Sequence) and not isinstance(task, str | bytes) else [task]
+        among = query_of(Filters(user_identifier=user_identifier, scope=scope, since=since, metadata=metadata))
         with advising():
             return await recall(
                 engine.matcher,
                 engine.catalogue,
                 engine.duplicates,
-                valid_text(check.text(task, "The task")),
+                [valid_text(check.text(turn, "The task")) for turn in turns],
                 check.count(examples, "examples"),
                 check.count(max_chars, "max_chars"),
-                check.user_filter(user_identifier),
+                replace(among, exclude_session=check.optional_name(exclude_session, "exclude_session")),
                 wait,
             )
 

@@ -4,7 +4,7 @@ It may import every layer that a user of the store could, and no other layer imp
 
 import pytest
 
-_PARTS = ("recording", "reading", "searching", "embedding", "finding", "counting", "recalling")
+_PARTS = ("recording", "reading", "searching", "embedding", "finding", "counting", "recalling", "scoping")
 pytest.register_assert_rewrite(*(f"{__name__}._{part}" for part in _PARTS))
 
 from ._counting import CountingContract  # noqa: E402
@@ -13,6 +13,7 @@ from ._finding import FindingContract  # noqa: E402
 from ._reading import ReadingContract  # noqa: E402
 from ._recalling import RecallingContract  # noqa: E402
 from ._recording import RecordingContract  # noqa: E402
+from ._scoping import ScopingContract  # noqa: E402
 from ._searching import SearchingContract  # noqa: E402
 
 __all__ = ["StoreContract"]
@@ -27,6 +28,7 @@ class StoreContract(
     FindingContract,
     CountingContract,
     RecallingContract,
+    ScopingContract,
 ):
     """Subclass it and supply one async fixture, `store`, that yields an empty store from `connect`.
 

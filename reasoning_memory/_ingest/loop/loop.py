@@ -119,11 +119,10 @@ class RunMemory:
         """The text to show before the task, or "". `said` is all that the user has said so far, ending in the task."""
         if not self._shown:
             return ""
-        query = "\n".join(reversed(said))  # Only the start of a long text is matched, and the task must count.
         found = await self.lookups.ask(
             "recall",
             lambda store: store.recall(
-                self._redact(query), examples=self._examples, user_identifier=self._user, wait=False
+                [self._redact(turn) for turn in said], examples=self._examples, user_identifier=self._user, wait=False
             ),
         )
         if found is None:

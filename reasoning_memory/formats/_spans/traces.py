@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from ..._model.labels import JUDGED_KEY
 from ..._model.records import ReasoningTrace
 from ..._model.turns import without_empty
 from ..._model.values import as_text, within_limit
@@ -101,7 +102,8 @@ def read_run(run: Run) -> SpanRun:
     trace = transcript.finish(
         trace_id_for(run.trace_id, run.key),
         _metadata([*run.tops, *ancestors_of(lead), lead])
-        | without_empty(model=main and main.facts.model, agent=steps.agent_of(lead), otel_trace_id=run.trace_id),
+        | without_empty(model=main and main.facts.model, agent=steps.agent_of(lead), otel_trace_id=run.trace_id)
+        | ({} if grade is None else {JUDGED_KEY: True}),
         session_id=first_fact(everything, "session") or first_fact(everything, "conversation") or run.trace_id,
         user_identifier=first_fact(everything, "user"),
         success=ending.success if grade is None else grade,

@@ -1,0 +1,169 @@
+"""What is worth telling of one run, and in which order of need: what it changed, then why, then how it ended."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Collection, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+from uuid import UUID
+
+from .._index.facets import canonical
+from .._model.records import ReasoningTrace, ToolCall, ToolCallStatus, calls_of
+from .._model.turns import TurnData
+from .call_kinds import Kind, files_edited_by, kind_of
+from .lines import call_line, line, result_piece, values_in
+
+# Up to this many calls are all shown as they were made, with their values whole.
+_FEW_CALLS = 3
+_WHOLE_VALUE_LENGTH = 1500
+_WHOLE_COMMAND_LENGTH = 300
+_ANSWER_LENGTH = 300
+_FILES_LENGTH = 400
+_MOST_CHANGES = 30
+_MOST_COMMANDS = 6
+_MOST_LOOKUPS = 4
+_MOST_LOOKUPS_READ = 30
+
+
+class Need(IntEnum):
+    """The room goes to every example's lines of one need before any of the next."""
+
+    GIST = 1
+    CHANGE = 2
+    REASON = 3
+    EXTRA = 4
+
+
+class Highlight(NamedTuple):
+    """One line of an example, or a call and its result."""
+
+    #: Its place among the run's calls.
+    position: int
+    need: Need
+    #: Ways to say it, the fullest first.
+    wordings: Sequence[str]
+    #: How many of the run's calls it stands for.
+    calls: int = 1
+
+
+class Action(NamedTuple):
+    """A call that worked, with its place among the run's calls."""
+
+    position: int
+    call: ToolCall
+    kind: Kind
+
+
+def actions_of(trace: ReasoningTrace) -> list[Action]:
+    return [
+        Action(position, call, kind_of(call))
+        for position, call in enumerate(calls_of(trace))
+        if call.status == ToolCallStatus.SUCCESS
+    ]
+
+
+def main_actions(actions: Sequence[Action]) -> list[Action]:
+    """The changes. If there is none, the last lookup, which gave the answer."""
+    return [action for action in actions if action.kind is not Kind.LOOKUP] or list(actions[-1:])
+
+
+def highlights_of(trace: ReasoningTrace, outdated: Collection[UUID] = ()) -> list[Highlight]:
+    """At least one has the need `GIST`. The calls whose ids are `outdated` are left out."""
+    actions = [action for action in actions_of(trace) if action.call.id not in outdated]
+    end = len(calls_of(trace))
+    if not actions:
+        return [Highlight(end, Need.GIST, [_answer(trace, 0) or "Answer: done without a tool"], calls=0)]
+    main = main_actions(actions)
+    is_short = len(actions) <= _FEW_CALLS
+    is_coding = any(action.kind in (Kind.FILE_EDIT, Kind.COMMAND) for action in main)
+    changed = main[0].kind is not Kind.LOOKUP
+    if is_coding and not is_short:
+        found = _of_coding(main)
+    else:
+        found = _of_main_calls(main, whole=is_short or not changed) + _of_lookups(actions, main, changed, is_short)
+    # A small model copies the values that it sees, so a short example gets no answer that its calls make plain.
+    is_plain = is_short and not is_coding and not any(TurnData(step).user_message for step in trace.steps)
+    if not is_plain and (answer := _answer(trace, main[-1].position + 1)):
+        found.append(Highlight(end, Need.GIST if is_coding or not changed else Need.EXTRA, [answer], calls=0))
+    return found
+
+
+def _of_main_calls(main: Sequence[Action], whole: bool) -> list[Highlight]:
+    """Each tool's first call comes before any tool's second."""
+    found: list[Highlight] = []
+    seen = Counter[str]()
+    for position, call, _ in _distinct(main):
+        if not seen[call.tool_name] or len(found) < _MOST_CHANGES:
+            need = Need.CHANGE if seen[call.tool_name] else Need.GIST
+            found.append(Highlight(position, need, _wordings(call, _WHOLE_VALUE_LENGTH if whole else 0)))
+        seen[call.tool_name] += 1
+    return found
+
+
+def _of_lookups(actions: Sequence[Action], main: Sequence[Action], changed: bool, is_short: bool) -> list[Highlight]:
+    """Of each tool's lookups, the one that gave the later changes most of their values, with a piece of its result."""
+    lookups = [action for action in actions if action.kind is Kind.LOOKUP and action is not main[-1]]
+    values = {action.position: values_in(action.call.arguments) for action in main[-_MOST_CHANGES:] if changed}
+    best: dict[object, tuple[int, Highlight]] = {}
+    # Results take time to read. Those of the things that were changed come first, and then the latest.
+    subjects = {value for given in values.values() for value in given}
+    lookups = sorted(_distinct(lookups), key=lambda action: bool(subjects & values_in(action.call.arguments)))
+    for position, call, _ in lookups[-_MOST_LOOKUPS_READ:]:
+        used = {value for later, given in values.items() if later > position for value in given}
+        piece = result_piece(call, used) if changed and position < main[-1].position else ""
+        if not (piece or is_short or not changed):
+            continue
+        worth = sum(value in piece for value in used) + len(used & values_in(call.arguments))
+        wordings = _wordings(call, _WHOLE_VALUE_LENGTH if is_short else 0)
+        with_result = [f"{wordings[0]}\nResult: {piece}"] if piece else []
+        highlight = Highlight(position, Need.REASON if worth or is_short else Need.EXTRA, with_result + wordings)
+        group = position if is_short else call.tool_name
+        if group not in best or worth >= best[group][0]:
+            best[group] = worth, highlight
+    return [highlight for _, highlight in sorted(best.values(), key=lambda pair: -pair[0])[:_MOST_LOOKUPS]]
+
+
+def _of_coding(main: Sequence[Action]) -> list[Highlight]:
+    """The files that were changed, the last commands that worked, and one call of each other tool that changes."""
+    found = []
+    if edits := [action for action in main if action.kind is Kind.FILE_EDIT]:
+        paths = list(dict.fromkeys(path for edit in edits for path in files_edited_by(edit.call)))
+        found.append(Highlight(edits[0].position, Need.GIST, [_files_line(paths)], calls=len(edits)))
+    # The last come first, since they are the ones that checked or delivered the finished work.
+    commands = _distinct([action for action in reversed(main) if action.kind is Kind.COMMAND])[:_MOST_COMMANDS]
+    for number, (position, call, _) in enumerate(commands):
+        found.append(Highlight(position, Need.CHANGE if number else Need.GIST, _wordings(call, _WHOLE_COMMAND_LENGTH)))
+    others = {action.call.tool_name: action for action in main if action.kind is Kind.OTHER_CHANGE}
+    return found + [Highlight(position, Need.EXTRA, _wordings(call, 0)) for position, call, _ in others.values()]
+
+
+def _files_line(paths: Sequence[str]) -> str:
+    folder = posixpath.dirname(posixpath.commonprefix(list(paths))) if len(paths) > 1 else ""
+    if len(folder) <= 1:
+        return line(f"Files changed: {', '.join(paths)}", _FILES_LENGTH)
+    return line(f"Files changed in {folder}: {', '.join(path[len(folder) + 1 :] for path in paths)}", _FILES_LENGTH)
+
+
+def _answer(trace: ReasoningTrace, calls_before: int) -> str:
+    """What the run said once it had made that many calls. In a conversation, the last words are only a goodbye."""
+    said, made = trace.outcome, 0
+    replies = [TurnData(step).reply for step in trace.steps]
+    if calls_before and (not said or said in replies):
+        for step, reply in zip(trace.steps, replies, strict=True):
+            made += len(step.tool_calls)
+            if made >= calls_before and reply and not step.tool_calls:
+                said = reply
+                break
+    return f"Answer: {text}" if (text := line(said or "".join(replies[-1:]), _ANSWER_LENGTH)) else ""
+
+
+def _wordings(call: ToolCall, whole_length: int) -> list[str]:
+    return [call_line(call, whole_length), call_line(call)] if whole_length else [call_line(call)]
+
+
+def _distinct(actions: Sequence[Action]) -> list[Action]:
+    """The first of each set of equal calls."""
+    first: dict[tuple[str, str], Action] = {}
+    for action in actions:
+        first.setdefault((action.call.tool_name, canonical(action.call.arguments)), action)
+    return list(first.values())

@@ -1,0 +1,52 @@
+"""The order in which close runs are offered as examples: the more trusted, the closer and the newer."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from .._index.run_words import request_codes
+from .closeness import Candidate
+from .duplicates import ask_alike
+from .standing import Standing, standing_of
+
+# A run loses up to this share of its score for being older than the newest, and half of that at the given age.
+_MOST_LOST_TO_AGE = 0.3
+_HALF_LIFE_DAYS = 180
+_LATER = timedelta(days=1)
+
+
+def by_preference(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Those that may be examples, by their standing. `candidates` are best first."""
+    for standing in Standing:
+        runs = [run for run in candidates if standing_of(run.trace) is standing]
+        yield from _newer_ways_first(_by_score_and_age(runs))
+
+
+def _by_score_and_age(runs: list[Candidate]) -> list[Candidate]:
+    """Age counts from the newest of the runs and not from today, so the same store always gives the same text."""
+    if not runs:
+        return []
+    newest = max(run.trace.started_at for run in runs)
+
+    def worth(run: Candidate) -> float:
+        freshness: float = 0.5 ** ((newest - run.trace.started_at).days / _HALF_LIFE_DAYS)
+        return run.score * (1 - _MOST_LOST_TO_AGE * (1 - freshness))
+
+    return sorted(runs, key=worth, reverse=True)
+
+
+def _newer_ways_first(runs: list[Candidate]) -> Iterator[Candidate]:
+    """A run gives its place to the newer ones that were asked the same, or nearly the same on a later day."""
+    requests = {run.trace.id: request_codes(run.words) for run in runs}
+
+    def supersedes(newer: Candidate, run: Candidate) -> bool:
+        gap, asked = newer.trace.started_at - run.trace.started_at, requests[newer.trace.id]
+        if gap >= _LATER:
+            return ask_alike(asked, requests[run.trace.id])
+        return gap > timedelta() and asked == requests[run.trace.id]
+
+    while runs:
+        best, *rest = runs
+        newer = {run.trace.id: run for run in rest if supersedes(run, best)}
+        yield from sorted(newer.values(), key=lambda run: run.trace.started_at, reverse=True)
+        yield best
+        runs = [run for run in rest if run.trace.id not in newer]
