@@ -31,6 +31,10 @@ EmbedderOption = Annotated[str, typer.Option("--embedder", metavar="SPEC", help=
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LimitOption = Annotated[int, typer.Option("--limit", min=0, help="At most this many.")]
 UserOption = Annotated[str | None, typer.Option("--user", help="Only this user.")]
+ScopeOption = Annotated[str | None, typer.Option("--scope", help='Only this agent or project; "" is runs with none.')]
+MessageOption = Annotated[
+    str | None, typer.Option("--message-id", help="Only runs that hold this message id or OpenTelemetry trace id.")
+]
 ContainsOption = Annotated[str | None, typer.Option("--contains", help="Literal text, anywhere in the trace.")]
 RedactOption = Annotated[bool, typer.Option("--redact", help="Mask common key and token shapes before storing.")]
 WaitOption = Annotated[bool, typer.Option("--wait", help="First embed every step that still waits for a vector.")]

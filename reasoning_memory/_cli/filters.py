@@ -14,7 +14,7 @@ from .._model import checks as check
 from .._model.errors import InvalidInputError
 from .._model.filters import Filters, Status, typed_value
 from .._store.store import Store
-from .common import UserOption, note
+from .common import MessageOption, ScopeOption, UserOption, note
 
 Command = Callable[..., Coroutine[Any, Any, None]]
 
@@ -32,6 +32,8 @@ class FilterFlags:
 
     session: Annotated[str | None, typer.Option("--session", help="Only this session.")] = None
     user: UserOption = None
+    scope: ScopeOption = None
+    message_id: MessageOption = None
     since: Annotated[str | None, typer.Option("--since", metavar="DATE", help="Started at or after this (UTC).")] = None
     until: Annotated[str | None, typer.Option("--until", metavar="DATE", help="Started at or before this (UTC).")] = (
         None
@@ -58,6 +60,8 @@ class FilterFlags:
             tool=check.optional_name(self.tool, "--tool"),
             failed_tool=check.optional_name(self.failed_tool, "--failed-tool"),
             metadata=metadata,
+            scope=check.scope_filter(self.scope),
+            message_id=check.optional_name(self.message_id, "--message-id"),
         )
 
     def _status(self) -> Status | None:

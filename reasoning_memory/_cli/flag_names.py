@@ -4,7 +4,9 @@ import re
 
 _FLAGS = {
     "descriptions": "--descriptions",
+    "exclude_session": "--exclude-session",
     "holdout": "--holdout",
+    "scope": "--scope",
     "session_id": "--session",
     "threshold": "--threshold",
     "user_identifier": "--user",

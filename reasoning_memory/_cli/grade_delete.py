@@ -8,8 +8,8 @@ from uuid import UUID
 import typer
 
 from .._model import checks as check
-from .._model.errors import InvalidInputError
-from .._model.records import Capability, from_micros, to_micros
+from .._model.errors import InvalidInputError, NotFoundError
+from .._model.records import Capability, ReasoningTrace, from_micros, to_micros
 from .._store import local
 from .._store.store import Store
 from . import common as cli
@@ -21,7 +21,11 @@ _EARLIEST = to_micros(datetime.min.replace(tzinfo=UTC))
 
 
 async def grade(
-    id: cli.TraceId,
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A trace id, or a prefix that only it has.")] = None,
+    session: Annotated[str | None, typer.Option(help="Grade every run of this session.")] = None,
+    message_id: cli.MessageOption = None,
+    user: cli.UserOption = None,
+    scope: cli.ScopeOption = None,
     success: Annotated[bool | None, typer.Option("--success/--failed", help="The verdict.")] = None,
     unknown: Annotated[bool, typer.Option("--unknown", help="Take the verdict back.")] = False,
     lesson: Annotated[str | None, typer.Option(help='What the next run should know; "" removes it.')] = None,
@@ -31,22 +35,41 @@ async def grade(
     store: cli.StoreOption = None,
     embedder: cli.EmbedderOption = "local",
 ) -> None:
-    """Judge a run."""
+    """Judge a run, every run of a session, or those that hold a message's id. A lesson goes on the first."""
     gives_verdict, added = success is not None or unknown, key_values(metadata)
+    which = FilterFlags(session=session, message_id=message_id, user=user, scope=scope)
+    if (id is None and session is None and message_id is None) or (id is not None and which != FilterFlags()):
+        raise InvalidInputError("Give either a trace id, or --session or --message-id with any --user and --scope.")
     if success is not None and unknown:
         raise InvalidInputError("Give only one of --success, --failed and --unknown.")
     if not (gives_verdict or added or lesson is not None or outcome is not None):
         raise InvalidInputError("Give --success, --failed, --unknown, --lesson, --metadata or --outcome.")
+    if outcome is not None and id is None:
+        raise InvalidInputError("--outcome is one run's, so it needs a trace id.")
+    graded: list[ReasoningTrace] = []
     async with cli.open_existing(store, embedder) as opened:
-        trace = await opened.get_trace_by_prefix(id)
-        if outcome is not None:
-            trace = await opened.complete_trace(trace.id, outcome=outcome)
-        if gives_verdict or added or lesson is not None:
-            verdict = success if gives_verdict else trace.success
-            trace = await opened.grade(trace.id, verdict, lesson=lesson, metadata=added)
+        for trace in await _to_grade(opened, id, which):
+            if outcome is not None:
+                trace = await opened.complete_trace(trace.id, outcome=outcome)
+            own_lesson = None if graded else lesson
+            if gives_verdict or added or own_lesson is not None:
+                verdict = success if gives_verdict else trace.success
+                trace = await opened.grade(trace.id, verdict, lesson=own_lesson, metadata=added)
+            graded.append(trace)
     if as_json:
-        return print_json(trace)
-    print(f"{trace.id}: {VERDICTS[trace.success]}" + (", with a lesson" if trace.lesson else ""))
+        return print_json(graded if id is None else graded[0])
+    for trace in graded:
+        print(f"{trace.id}: {VERDICTS[trace.success]}" + (", with a lesson" if trace.lesson else ""))
+
+
+async def _to_grade(store: Store, id: str | None, which: FilterFlags) -> list[ReasoningTrace]:
+    """Oldest first."""
+    if id is not None:
+        return [await store.get_trace_by_prefix(id)]
+    traces = [trace async for trace in store.iter_traces(with_steps=False, **await which.filters(store))]
+    if not traces:
+        raise NotFoundError("No run passes these flags, so nothing was graded.")
+    return traces
 
 
 @with_filter_flags
@@ -63,8 +86,9 @@ async def delete(
     """Delete traces by id, or all that pass the filters."""
     from .._server.receiver.location import forget_spans  # It loads the formats, which would slow every command.
 
-    # An unset shell variable must not select everyone who has no user, as it does for the other commands.
+    # An unset shell variable must not select everyone who has no user or scope, as it does for the other commands.
     check.optional_name(flags.user, "--user")
+    check.optional_name(flags.scope, "--scope")
     if bool(ids) == (flags != FilterFlags() or before is not None):
         raise InvalidInputError("Give either trace ids, or filters such as --session, --user and --before.")
     async with cli.open_existing(store, embedder) as opened:

@@ -6,14 +6,21 @@ import typer
 
 from .._runtime.terminal import inert
 from . import common as cli
+from .filters import FilterFlags
 from .output import print_json
 
 
 async def recall(
-    task: Annotated[str, typer.Argument(help="The task at hand, or all that the user has said so far.")],
-    examples: Annotated[int, typer.Option(min=0, help="At most this many successful runs.")] = 3,
+    task: Annotated[str, typer.Argument(help="The task at hand.")],
+    examples: Annotated[int, typer.Option(min=0, help="At most this many runs.")] = 3,
     max_chars: Annotated[int, typer.Option(min=0, help="The longest that the text may be.")] = 4000,
     user: cli.UserOption = None,
+    scope: cli.ScopeOption = None,
+    exclude_session: Annotated[str | None, typer.Option(help="Leave out this session's runs.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="Only runs from this time on (UTC).")] = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only runs with this; may be repeated.")
+    ] = None,
     wait: cli.WaitOption = False,
     as_json: cli.JsonOption = False,
     store: cli.StoreOption = None,
@@ -21,11 +28,22 @@ async def recall(
 ) -> None:
     """Print what an agent would be told before a task."""
     async with cli.open_existing(store, embedder) as opened:
-        recalled = await opened.recall(task, examples=examples, max_chars=max_chars, user_identifier=user, wait=wait)
+        filters = await FilterFlags(since=since, metadata=metadata).filters(opened)
+        recalled = await opened.recall(
+            task,
+            examples=examples,
+            max_chars=max_chars,
+            user_identifier=user,
+            wait=wait,
+            scope=scope,
+            exclude_session=exclude_session,
+            since=filters["since"],
+            metadata=filters["metadata"],
+        )
     if as_json:
         return print_json(recalled)
     if not recalled.text:
-        return cli.note("Nothing is recalled: no successful run or lesson is close to this task and fits --max-chars.")
+        return cli.note("Nothing is recalled: no example or lesson is close to this task and fits --max-chars.")
     print(inert(recalled.text))
 
 

@@ -60,6 +60,11 @@ def texts_left_out(store: Store) -> int:
     return engine_of(store).vectors.left_out
 
 
+def missing_model(store: Store) -> str:
+    """The warning, if the last `find` or `recall` went by words alone for want of the embedder's model; or ""."""
+    return engine_of(store).vectors.missing_model
+
+
 async def compact(store: Store) -> None:
     """Erases what deleted runs have left in the database's files."""
     await engine_of(store).require().compact()

@@ -114,7 +114,7 @@ async def test_it_answers_with_no_embedder_to_be_had_and_prints_only_messages(tm
         assert len(tools) == len(READERS)
         assert ask("tools/call", name="record_run", arguments=BOOKING)["isError"]
         recalled = ask("tools/call", name="recall", arguments={"task": "Book a train"})
-        assert recalled["isError"] and "could not be downloaded" in recalled["content"][0]["text"]
+        assert not recalled.get("isError") and "could not be downloaded" in recalled["content"][0]["text"]
         assert process.communicate()[0] == ""
     assert process.returncode == 0 and len(await everything("runs.db")) == 1
 

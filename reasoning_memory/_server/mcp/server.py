@@ -27,9 +27,11 @@ _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent
 _REPLACES = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=True, open_world_hint=False)
 
 
-def build_server(store: Store, user: str | None = None, read_only: bool = False) -> MCPServer[Any]:
-    """A server for the store. With a `user`, every other run is as if it were not there."""
-    tools = Tools(store, user)
+def build_server(
+    store: Store, user: str | None = None, read_only: bool = False, scope: str | None = None
+) -> MCPServer[Any]:
+    """A server for the store. With a `user` or a `scope`, every other run is as if it were not there."""
+    tools = Tools(store, user, scope)
     server: MCPServer[Any] = MCPServer(
         "reasoning-memory",
         instructions=_HOW_TO_READ if read_only else _HOW_TO_READ + _HOW_TO_WRITE,

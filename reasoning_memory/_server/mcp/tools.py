@@ -8,7 +8,7 @@ from ..._model import checks as check
 from ..._model.errors import NotFoundError
 from ..._model.filters import Filters, Status
 from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
-from ..._model.turns import action_text, observation_text
+from ..._model.turns import action_text, observation_text, without_empty
 from ..._model.values import clip
 from ..._store import local
 from ..._store.store import Store
@@ -34,19 +34,19 @@ class Call(BaseModel):
 
 
 class Tools:
-    """With a `user`, each tool reads and writes that user's runs alone."""
+    """With a `user` or a `scope`, each tool reads and writes only the runs that have it."""
 
-    def __init__(self, store: Store, user: str | None) -> None:
-        self._store, self._user = store, user
+    def __init__(self, store: Store, user: str | None, scope: str | None = None) -> None:
+        self._store, self._user, self._scope = store, user, scope
 
     async def recall(
         self, task: Annotated[str, _NotBlank, Field(description="The task, in the user's own words.")]
     ) -> str:
         """Call this once before you start a task that needs tools.
 
-        It gives the calls that solved similar tasks, the lessons of earlier runs, and the errors to expect.
+        It gives the calls that were made for similar tasks, the lessons of earlier runs, and the errors to expect.
         """
-        recalled = await self._store.recall(task, user_identifier=self._user, wait=False)
+        recalled = await self._store.recall(task, user_identifier=self._user, scope=self._scope, wait=False)
         if not recalled.text:
             return self._with_what_was_left_out("No earlier run is close to this task.")
         ids = ", ".join(map(str, recalled.trace_ids))
@@ -70,6 +70,7 @@ class Tools:
         # Models often send "" for an argument that they mean to leave out.
         filters = Filters(
             user_identifier=self._user,
+            scope=self._scope,
             status=status,
             tool=tool or None,
             failed_tool=failed_tool or None,
@@ -136,7 +137,7 @@ class Tools:
             success=success,
             outcome=outcome or None,
             lesson=(lesson or "").strip() or None,
-            metadata={"source": "mcp"},
+            metadata=without_empty(source="mcp", scope=self._scope),
         )
         await self._store.put_traces([trace])
         return f"Recorded run {trace.id}."
@@ -149,8 +150,8 @@ class Tools:
     ) -> str:
         """Call this when you learn how a recorded run really went, as when the user says that its answer was wrong.
 
-        It replaces the verdict. Only successes are recalled as examples, but any run's lesson is. With no lesson the
-        run keeps the one that it has, and "" removes it.
+        It replaces the verdict. A failed run is not recalled as an example, but any run's lesson is. With no lesson
+        the run keeps the one that it has, and "" removes it.
         """
         trace = await self._trace(run_id)
         graded = await self._store.grade(trace.id, success, lesson=lesson)
@@ -158,14 +159,18 @@ class Tools:
 
     def _with_what_was_left_out(self, answer: str) -> str:
         """It gives no number, which would count other users' steps."""
+        if missing := local.missing_model(self._store):
+            return f"{answer}\n{missing}"
         if local.texts_left_out(self._store):
             return f"{answer}\nSome steps have no vector yet, so they were matched by their words only."
         return answer
 
     async def _trace(self, run_id: str) -> ReasoningTrace:
-        """Another user's run gives the same error as one that does not exist, and makes no prefix ambiguous."""
+        """Another user's or scope's run gives the same error as a missing one, and makes no prefix ambiguous."""
         try:
-            return await self._store.get_trace_by_prefix(run_id.strip() or run_id, user_identifier=self._user)
+            return await self._store.get_trace_by_prefix(
+                run_id.strip() or run_id, user_identifier=self._user, scope=self._scope
+            )
         except NotFoundError:
             raise NotFoundError(f"There is no run {clip(run_id, 80)!r}. find_runs gives the ids of runs.") from None
 

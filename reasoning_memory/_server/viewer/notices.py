@@ -14,6 +14,8 @@ class Notice(NamedTuple):
     text: str
     before: ReasoningTrace | None = None
     after: ReasoningTrace | None = None
+    #: The other runs of a session that was graded as a whole, each before and after.
+    others: tuple[tuple[ReasoningTrace, ReasoningTrace], ...] = ()
 
 
 class Notices:

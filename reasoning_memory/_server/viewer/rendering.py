@@ -9,6 +9,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ..._index.facets import statuses_of
 from ..._index.run_entry import counts_of, tokens_in
+from ..._model.labels import scope_of
 from ..._model.records import FAILED_STATUSES, UNTIMED_KEY, Capability, ReasoningStep, ReasoningTrace, duration_ms_of
 from ..._model.turns import TurnData, own_action, own_observation
 from ..._model.values import as_text, one_line
@@ -55,6 +56,8 @@ class Viewer:
             store_name=self.info.name,
             has_embedder=self.info.has_embedder,
             texts_left_out=partial(local.texts_left_out, store),
+            missing_model=partial(local.missing_model, store),
+            scope_of=scope_of,
             failed_statuses=FAILED_STATUSES,
             untimed_key=UNTIMED_KEY,
             everything=Selection(),

@@ -15,7 +15,7 @@ from ..._store.store import Store
 
 _METADATA = "metadata."
 #: The filters that a summary can take too.
-_FILTERS = ("outcome", "tool", "failed_tool", "session", "user", "since", "until")
+_FILTERS = ("outcome", "tool", "failed_tool", "session", "user", "scope", "message_id", "since", "until")
 _OTHERS = ("q", "by", "page", "error_kind", "lacks")
 
 
@@ -126,6 +126,8 @@ class Selection:
             tool=check.optional_name(self.get("tool") or None, "The tool"),
             failed_tool=check.optional_name(self.get("failed_tool") or None, "The tool"),
             metadata=metadata,
+            scope=check.optional_name(self.get("scope") or None, "The scope"),
+            message_id=check.optional_name(self.get("message_id").strip() or None, "The message id"),
         )
 
 

@@ -27,18 +27,25 @@ _NONE_LEFT = "No other run in this list is waiting for a grade."
 
 
 async def grade(viewer: Viewer, request: Request) -> Response:
-    """The form has `verdict`, and may have `lesson`, the `shown_lesson` that it began with, and `then=next`."""
+    """The form has `verdict`, and may have `lesson`, the `shown_lesson` that it began with, and `then=next`.
+
+    With `whole=session`, the verdict goes on every run that this run's user has in its session.
+    """
     form = await _form_of(request)
     verdict = check.choice(form.get("verdict"), "verdict", *_TOLD)
     # Without its steps, since the notice keeps it.
     before = (await viewer.trace_asked_for(request)).model_copy(update={"steps": []})
     # A field that was left alone must not undo a lesson that was written since the page was opened.
     lesson = form.get("lesson") if form.get("lesson") != form.get("shown_lesson") else None
-    after = await viewer.store.grade(before.id, _VERDICTS.get(verdict, before.success), lesson=lesson)
-    notice, origin = Notice(_TOLD[verdict], before, after), Selection.behind(request)
+    if form.get("whole") == "session" and verdict in _VERDICTS:
+        notice = await _grade_session(viewer, before, verdict, lesson)
+    else:
+        after = await viewer.store.grade(before.id, _VERDICTS.get(verdict, before.success), lesson=lesson)
+        notice = Notice(_TOLD[verdict], before, after)
+    origin = Selection.behind(request)
     if form.get("then") == "next" and verdict != "unknown":
-        return await _to_ungraded(viewer, origin, after, notice)
-    return see_other(viewer.run_url(after, origin, notice=viewer.notices.add(notice)))
+        return await _to_ungraded(viewer, origin, before, notice)
+    return see_other(viewer.run_url(before, origin, notice=viewer.notices.add(notice)))
 
 
 async def undo(viewer: Viewer, request: Request) -> Response:
@@ -47,6 +54,8 @@ async def undo(viewer: Viewer, request: Request) -> Response:
     if not (notice and notice.before and notice.after):
         raise InvalidInputError("That grade can no longer be undone. Open the run, and grade it again or clear it.")
     trace = await local.undo_grade(viewer.store, notice.before, notice.after)
+    for before, after in notice.others:
+        await local.undo_grade(viewer.store, before, after)
     key = viewer.notices.add(Notice("The grade is undone."))
     return see_other(
         viewer.run_url(trace, Selection.behind(request), notice=key, then=request.query_params.get("then"))
@@ -61,6 +70,16 @@ async def go_to_first(viewer: Viewer, request: Request) -> Response:
 async def go_to_next(viewer: Viewer, request: Request) -> Response:
     """Passes over a run without grading it."""
     return await _to_ungraded(viewer, Selection.behind(request), await viewer.trace_asked_for(request), None)
+
+
+async def _grade_session(viewer: Viewer, run: ReasoningTrace, verdict: str, lesson: str | None) -> Notice:
+    store, user = viewer.store, run.user_identifier or ""
+    runs = store.iter_traces(session_id=run.session_id, user_identifier=user, with_steps=False)
+    before = {trace.id: trace async for trace in runs}
+    graded = await store.grade_session(run.session_id, _VERDICTS[verdict], lesson=lesson, user_identifier=user)
+    after = next((trace for trace in graded if trace.id == run.id), None)
+    others = tuple((before[trace.id], trace) for trace in graded if trace.id != run.id and trace.id in before)
+    return Notice(f"{_TOLD[verdict]} all {len(graded):,} runs in the session of", run, after, others)
 
 
 async def _form_of(request: Request) -> dict[str, str]:

@@ -10,11 +10,11 @@ from ..problems import message_of, status_of
 from ..rendering import Viewer
 from ..selection import whole_number
 
-_DEFAULTS = {"task": "", "user": "", "examples": "3", "max_chars": "4000"}
+_DEFAULTS = {"task": "", "user": "", "scope": "", "exclude_session": "", "examples": "3", "max_chars": "4000"}
 
 
 async def show(viewer: Viewer, request: Request) -> Response:
-    """As in an agent, a task with no user learns only from the runs that have none."""
+    """As in an agent, a task with no user or scope learns only from the runs that have none."""
     local.require(viewer.store, Capability.LIST, "recall")
     form = {name: request.query_params.get(name) or default for name, default in _DEFAULTS.items()}
     recalled, problem, status = Recall(), None, 200
@@ -26,6 +26,8 @@ async def show(viewer: Viewer, request: Request) -> Response:
                 max_chars=whole_number(form["max_chars"], "The budget", lowest=0),
                 user_identifier=form["user"],
                 wait=False,
+                scope=form["scope"],
+                exclude_session=form["exclude_session"] or None,
             )
     except (EmbedderError, InvalidInputError) as error:
         problem, status = message_of(error), status_of(error)
