@@ -10,7 +10,8 @@ from .._model.errors import InvalidInputError
 from .._model.turns import without_empty
 from ._codex_calls import set_ending
 from ._fields import content_id, parse_time, split_content
-from ._messages import Message, is_message, read_messages, suggests_call, token_usage
+from ._messages import Message, is_message, read_messages, suggests_call
+from ._messages.usage import added_up, read_usage
 from ._session import Session, Turn
 
 _LINE_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
@@ -42,7 +43,7 @@ class CodexSession(Session):
         self._events: list[Message] = []
         self._has_prompt_events = False
         self._endings: dict[str, dict[str, Any]] = {}
-        self._spare_usage: Counter[str] = Counter()
+        self._spare_usage: dict[str, Any] = {}
         self._last_usage: tuple[str, Any] | None = None
 
     def recognises(self, record: dict[str, Any]) -> bool:
@@ -147,7 +148,7 @@ class CodexSession(Session):
             turn.messages[-1].extend(message)
             return
         if message.role == "assistant":
-            message.model, message.usage, self._spare_usage = self._model, dict(self._spare_usage), Counter()
+            message.model, message.usage, self._spare_usage = self._model, self._spare_usage, {}
         turn.messages.append(message)
 
     def _take_prompts(self) -> None:
@@ -187,7 +188,7 @@ class CodexSession(Session):
 
     def _add_usage(self, kind: str, key: Any, counts: dict[str, Any]) -> None:
         """A model call's tokens are reported again and again, in two kinds of line, before or after its items."""
-        usage = token_usage(counts.get("input_tokens"), counts.get("output_tokens"))
+        usage = read_usage(counts)
         last_kind, last_key = self._last_usage or (kind, None)
         if kind != last_kind or key == last_key or not any(usage.values()):
             return
@@ -197,7 +198,7 @@ class CodexSession(Session):
         if reply and not reply.usage:
             reply.usage = usage
         else:
-            self._spare_usage.update(usage)
+            self._spare_usage = added_up(self._spare_usage, usage)
 
     def _last_reply(self) -> Message | None:
         messages = self._turn.messages if self._turn else []
@@ -214,13 +215,12 @@ class CodexSession(Session):
         if self._turn is None:
             return
         if self._spare_usage and (reply := self._last_reply()):  # Such as the tokens of a compaction.
-            self._spare_usage.update(reply.usage)
-            reply.usage = dict(self._spare_usage)
+            reply.usage = added_up(reply.usage, self._spare_usage)
         for message in self._turn.messages:
             for result in message.results:
                 set_ending(result, self._endings.get(str(result.call_id), {}))
         self.ended.append(self._turn)
-        self._turn, self._endings, self._spare_usage = None, {}, Counter()
+        self._turn, self._endings, self._spare_usage = None, {}, {}
 
 
 def _is_old_header(record: dict[str, Any]) -> bool:

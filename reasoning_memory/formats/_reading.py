@@ -3,7 +3,7 @@
 import io
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -177,7 +177,7 @@ def _read_whole_run(record: dict[str, Any]) -> list[Run]:
         case {"schema_version": _, "steps": _, "agent": {"name": "reasoning-memory"}}:
             return [Run(trace, source=Source.EXPORT) for trace in atif.read(record)]
         case {"schema_version": _, "steps": _}:
-            return [Run(trace, look_in_session=True) for trace in atif.read(record)]
+            return [replace(run, look_in_session=True) for run in atif.runs_in(record)]
     return []
 
 

@@ -12,6 +12,7 @@ from .._model.turns import TurnData, action_text, observation_text, parse_argume
 from .._model.values import TooLargeError, clip, storable
 from ._fields import split_content
 from ._messages import Message, suggests_call
+from ._messages.usage import UNREADABLE
 from ._results import end_call, result_value
 
 DEFAULT_SESSION = "imported"
@@ -47,7 +48,7 @@ class Transcript:
         if message.role == "assistant":
             self.assistant(content, message.thought, message.at, usage=message.usage, model=message.model)
             for call in message.calls:
-                self.call(call.name, call.arguments, call.id)
+                self.call(call.name, call.arguments, call.id).metadata |= call.metadata
         for result in message.results:
             if ended := self.result(result.content, result.call_id, result.name, message.at, result.status):
                 ended.duration_ms = None if result.duration_ms is None else round(result.duration_ms)
@@ -66,7 +67,13 @@ class Transcript:
             found.append("A tool result belongs to no call in the log. It is kept, but its call is missing.")
         if any(_CALL_IN_TEXT.search(TurnData(step).reply) for step in self.steps if not step.tool_calls):
             found.append("A reply has tool calls written in its text. They are kept as text, and not as calls.")
-        return found
+        return found + self.usage_warnings()
+
+    def usage_warnings(self) -> list[str]:
+        """One for each token count that the log had, and that was no number."""
+        found = [TurnData(step).usage.get(UNREADABLE) for step in self.steps]
+        names = dict.fromkeys(name for counts in found if isinstance(counts, dict) for name in counts)
+        return [f"A reply's `{name}` cannot be read as a token count. The run is kept without it." for name in names]
 
     def say(self, role: str, content: Any, at: datetime | None = None) -> None:
         """A message that is neither the assistant's nor a tool's. Recalled text is nobody's, and is left out."""

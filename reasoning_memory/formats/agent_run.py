@@ -6,6 +6,7 @@ from .._model.checks import known_id
 from .._model.records import ReasoningTrace, ToolCall
 from .._model.turns import without_empty
 from ._fields import content_id, malformed, objects_in, parse_time
+from ._messages.usage import read_whole_usage
 from ._transcript import Transcript
 
 __all__ = ["read"]
@@ -18,7 +19,7 @@ def read(record: Any) -> list[ReasoningTrace]:
         transcript.say("user", record["task"], parse_time(record.get("created_at")))
         for step in objects_in(record["steps"], "steps"):
             at = parse_time(step.get("timestamp"))
-            kept = {name: step.get(name) for name in ("usage", "signed_reasoning")}
+            kept = {"usage": read_whole_usage(step.get("usage")), "signed_reasoning": step.get("signed_reasoning")}
             added = transcript.assistant(step.get("content"), step.get("reasoning"), at, **kept)
             for call in objects_in(step.get("tool_calls"), "tool_calls"):
                 transcript.call(call["function"]["name"], call["function"].get("arguments"), call.get("id"))

@@ -9,7 +9,9 @@ from .._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallSt
 from .._model.turns import TurnData, closing_messages, own_action, result_text, without_empty
 from .._model.values import as_text
 from ._fields import content_id, malformed, objects_in, parse_time, split_content
+from ._messages.usage import reasoning_in, token_usage
 from ._results import end_call, result_value
+from ._run import Run
 from ._transcript import Transcript
 
 __all__ = ["read", "write"]
@@ -22,6 +24,10 @@ _CALL_FIELDS = {"status", "duration_ms", "error"}
 
 def read(record: Any) -> list[ReasoningTrace]:
     """The trajectory, then each embedded sub-agent's as a trace of its own."""
+    return [run.trace for run in runs_in(record)]
+
+
+def runs_in(record: Any) -> list[Run]:
     with malformed("ATIF trajectory"):
         if not record["schema_version"].startswith("ATIF-v1."):
             raise InvalidInputError(f"{record['schema_version']!r} is not supported; ATIF-v1.x is.")
@@ -42,7 +48,8 @@ def read(record: Any) -> list[ReasoningTrace]:
         )
         inherited = {name: record.get(name) for name in ("schema_version", "session_id")}
         children = objects_in(record.get("subagent_trajectories"), "subagent_trajectories")
-        return [trace, *(trace for child in children for trace in read(inherited | child))]
+        run = Run(trace, warnings=transcript.usage_warnings())
+        return [run, *(run for child in children for run in runs_in(inherited | child))]
 
 
 def _add(transcript: Transcript, step: dict[str, Any]) -> None:
@@ -60,7 +67,12 @@ def _add(transcript: Transcript, step: dict[str, Any]) -> None:
     if step.get("is_copied_context"):  # The work was done in another trajectory, and counts there.
         transcript.say("assistant", step["message"])
         return
-    usage = without_empty(**{name: metrics.pop(name, None) for name in ("prompt_tokens", "completion_tokens")})
+    usage = token_usage(
+        metrics.pop("prompt_tokens", None),
+        metrics.pop("completion_tokens", None),
+        cached=metrics.pop("cached_tokens", None),
+        reasoning=reasoning_in(metrics["extra"]) if isinstance(metrics.get("extra"), dict) else None,
+    )
     added = transcript.assistant(
         step["message"],
         step.get("reasoning_content"),
@@ -149,7 +161,8 @@ def _agent_step(step: ReasoningStep) -> dict[str, Any]:
         tool_calls=calls,
         observation=without_empty(results=results),
         metrics=without_empty(
-            prompt_tokens=usage.get("prompt_tokens"), completion_tokens=usage.get("completion_tokens")
+            **{name: usage.get(name) for name in ("prompt_tokens", "completion_tokens", "cached_tokens")},
+            extra=without_empty(reasoning_tokens=usage.get("reasoning_tokens")),
         ),
         extra={_OURS: without_empty(action=step.action, observation=step.observation, calls=statuses)},
     )

@@ -6,6 +6,7 @@ from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace
 from .._model.turns import json_or_text
 from ._fields import malformed, objects_in, snake_case
+from ._messages.usage import cached_in, reasoning_in, total
 from ._spans import Event, Span
 from ._spans.dialects import kind_of
 from ._spans.records import nanoseconds, openinference, read_with
@@ -121,7 +122,6 @@ def _observation_span(observation: dict[str, Any], trace_id: str) -> Span:
     type = observation["type"]
     original = _metadata(observation).get("attributes")
     original = original if isinstance(original, dict) else {}
-    prompt_tokens, completion_tokens = _tokens(observation) if type == "GENERATION" else (None, None)
     # A span's own attributes know best: Langfuse types some tools as SPAN, and some wrappers as GENERATION.
     is_known = kind_of(original) is not None
     attributes = original | openinference(
@@ -133,8 +133,7 @@ def _observation_span(observation: dict[str, Any], trace_id: str) -> Span:
         user=observation.get("user_id"),
         agent=observation.get("name") if type == "AGENT" and not is_known else None,
         model=first(observation, "model", "provided_model_name") if kind_of(original) in (None, "model") else None,
-        prompt_tokens=prompt_tokens,
-        completion_tokens=completion_tokens,
+        **_tokens(observation) if type == "GENERATION" else {},
     )
     start = nanoseconds(observation["start_time"]) or 0
     end = nanoseconds(observation.get("end_time"))
@@ -155,20 +154,23 @@ def _observation_span(observation: dict[str, Any], trace_id: str) -> Span:
     )
 
 
-def _tokens(observation: dict[str, Any]) -> tuple[int | None, int | None]:
+def _tokens(observation: dict[str, Any]) -> dict[str, Any]:
     """The buckets do not overlap: cached tokens are counted apart from `input`, and reasoning apart from `output`."""
-    buckets = json_or_text(observation.get("usage_details")) or {}
-    if not buckets:
-        usage = observation.get("usage") or {}
+    buckets = json_or_text(observation.get("usage_details"))
+    if not (buckets and isinstance(buckets, dict)):
+        usage = observation["usage"] if isinstance(observation.get("usage"), dict) else {}
         buckets = {
             "input": usage.get("input") or first(observation, "input_usage", "prompt_tokens"),
             "output": usage.get("output") or first(observation, "output_usage", "completion_tokens"),
         }
     prompt, completion = (
-        int(buckets.get(other_name) or 0) or sum(int(count or 0) for name, count in buckets.items() if side in name)
+        buckets.get(other_name) or total(buckets, *(name for name in buckets if side in name))
         for side, other_name in (("input", "prompt_tokens"), ("output", "completion_tokens"))
     )
-    return (prompt, completion) if prompt or completion else (None, None)
+    if not (prompt or completion):
+        return {}
+    details = {"cached_tokens": cached_in(buckets), "reasoning_tokens": reasoning_in(buckets)}
+    return {"prompt_tokens": prompt or 0, "completion_tokens": completion or 0} | details
 
 
 def _content(value: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._model.records import ReasoningTrace
 from ._fields import malformed, objects_in
+from ._messages.usage import cached_in, reasoning_in
 from ._spans import Span
 from ._spans.payloads import structure_in
 from ._spans.records import nanoseconds, openinference, read_with
@@ -68,7 +69,7 @@ def _span(run: dict[str, Any], parent: Span | None) -> Span:
     extra = run.get("extra") or {}
     metadata = extra.get("metadata") or run.get("metadata") or run.get("custom_metadata") or {}
     outputs = run.get("outputs")
-    prompt_tokens, completion_tokens = _tokens(run, metadata) if run.get("run_type", "llm") == "llm" else (None, None)
+    tokens = _tokens(run, metadata) if run.get("run_type", "llm") == "llm" else {}
     kind = _KINDS.get(run["run_type"], "UNKNOWN") if "run_type" in run else None
     attributes = openinference(
         "AGENT" if kind == "CHAIN" and trace_id == id else kind,  # A root is a run even if it was exported alone.
@@ -78,9 +79,8 @@ def _span(run: dict[str, Any], parent: Span | None) -> Span:
         metadata={k: v for k, v in metadata.items() if not parent_id or k.startswith(("lc_", "langgraph_"))} or None,
         tags=[tag for tag in run.get("tags") or [] if not re.match(r"(seq|graph):step:", tag)] or None,
         model=metadata.get("ls_model_name") if run.get("run_type") == "llm" else None,
-        prompt_tokens=prompt_tokens,
-        completion_tokens=completion_tokens,
         call_id=extra.get("tool_call_id"),
+        **tokens,
     )
     scores = {name: _score(name, stats) for name, stats in (run.get("feedback_stats") or {}).items()}
     return Span(
@@ -110,13 +110,18 @@ def _only(value: Any, *keys: str) -> Any:
     return first(value, *keys) if is_wrapper else value
 
 
-def _tokens(run: dict[str, Any], metadata: dict[str, Any]) -> tuple[Any, Any]:
-    """None where only the reply's message has them."""
-    if run.get("prompt_tokens") or run.get("completion_tokens"):
-        return run.get("prompt_tokens"), run.get("completion_tokens")
+def _tokens(run: dict[str, Any], metadata: dict[str, Any]) -> dict[str, Any]:
+    """Each is None where only the reply's message has it."""
     outputs = run.get("outputs")
     usage = first(metadata | (outputs if isinstance(outputs, dict) else {}), "usage_metadata")
-    return (usage.get("input_tokens"), usage.get("output_tokens")) if usage else (None, None)
+    usage = usage if isinstance(usage, dict) else {}
+    has_own = run.get("prompt_tokens") or run.get("completion_tokens")
+    return {
+        "prompt_tokens": run.get("prompt_tokens") if has_own else usage.get("input_tokens"),
+        "completion_tokens": run.get("completion_tokens") if has_own else usage.get("output_tokens"),
+        "cached_tokens": cached_in(run) or cached_in(usage),
+        "reasoning_tokens": reasoning_in(run) or reasoning_in(usage),
+    }
 
 
 def _score(name: str, stats: Any) -> Any:

@@ -6,6 +6,7 @@ from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace
 from .._model.turns import json_or_text
 from ._fields import malformed, objects_in
+from ._messages.usage import cached_in, reasoning_in
 from ._spans import Span
 from ._spans.dialects import kind_of
 from ._spans.records import openinference, read_with
@@ -87,7 +88,8 @@ def _span(fields: dict[str, Any], trace_id: str) -> Span:
     kind = _KINDS.get(str(given.get("mlflow.spanType") or fields.get("span_type") or "UNKNOWN"), "UNKNOWN")
     if kind == "CHAIN" and span.parent_id is None:
         kind = "AGENT"  # It is a run even if it called nothing.
-    usage = (given.get("mlflow.chat.tokenUsage") or {}) if kind == "LLM" else {}
+    usage = given.get("mlflow.chat.tokenUsage")
+    usage = usage if kind == "LLM" and isinstance(usage, dict) else {}
     span.attributes = original | openinference(
         None if kind_of(original) else kind,
         given.get("mlflow.spanInputs", fields.get("inputs")),
@@ -97,6 +99,8 @@ def _span(fields: dict[str, Any], trace_id: str) -> Span:
         model=first(given, "mlflow.llm.model", "model") if kind == "LLM" else None,
         prompt_tokens=usage.get("input_tokens"),
         completion_tokens=usage.get("output_tokens"),
+        cached_tokens=cached_in(usage),
+        reasoning_tokens=reasoning_in(usage),
         call_id=given.get("tool_call_id"),
     )
     return span

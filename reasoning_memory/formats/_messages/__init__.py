@@ -4,7 +4,8 @@ It may import `formats._fields`, `_util` and the layers below them.
 
 from .dialects import OPENAI_CHAT, dialect_of, is_message, read_messages
 from .envelopes import finish_reason_in, usage_in
-from .form import Call, Message, Result, suggests_call, token_usage
+from .form import Call, Message, Result, suggests_call
+from .usage import token_usage
 
 __all__ = [
     "OPENAI_CHAT",

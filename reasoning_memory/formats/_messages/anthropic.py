@@ -3,7 +3,8 @@
 from typing import Any
 
 from .._fields import split_content, time_in
-from .form import Call, Message, Result, add_content, error_if, part_types, role_named, token_usage, total
+from .form import Call, Message, Result, add_content, error_if, part_types, role_named
+from .usage import read_usage
 
 
 def recognises(item: dict[str, Any]) -> bool:
@@ -20,14 +21,8 @@ def recognises(item: dict[str, Any]) -> bool:
 
 def read(item: dict[str, Any]) -> list[Message]:
     message = Message(role_named(item["role"]), id=item.get("id"), model=item.get("model"), at=time_in(item))
-    message.usage = read_usage(item.get("usage") or {})
+    message.usage = read_usage(item.get("usage"))
     return [add_content(message, join_cited(item.get("content")), add_part)]
-
-
-def read_usage(usage: dict[str, Any]) -> dict[str, Any]:
-    """Anthropic counts cached tokens apart from `input_tokens`."""
-    prompt = total(usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-    return token_usage(prompt, usage.get("output_tokens"))
 
 
 def add_part(message: Message, block: dict[str, Any]) -> bool:

@@ -3,19 +3,16 @@
 from typing import Any
 
 from .._fields import snake_case
-from . import anthropic, gemini
-from .form import token_usage
+from .usage import read_usage
 
 
 def usage_in(response: Any) -> dict[str, Any]:
     """As `token_usage` gives it. It is empty if the value is no response, or has no counts."""
     match response:
         case {"candidates": _} if isinstance(counts := snake_case(response).get("usage_metadata"), dict):
-            return gemini.read_usage(counts)
-        case {"usage": {"prompt_tokens": _} as counts} | {"llm_output": {"token_usage": dict(counts)}}:
-            return token_usage(counts.get("prompt_tokens"), counts.get("completion_tokens"))
-        case {"usage": dict(counts)}:  # The Responses API has the same names.
-            return anthropic.read_usage(counts)
+            return read_usage(counts)
+        case {"llm_output": {"token_usage": dict(counts)}} | {"usage": dict(counts)}:
+            return read_usage(counts)
     return {}
 
 

@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any
 
 from ..._model.records import ToolCallStatus
-from ..._model.turns import without_empty
 from ..._model.values import as_text
 
 _ROLE_NAMES = {
@@ -36,6 +35,8 @@ class Call:
     #: An object or JSON text, as the log has it.
     arguments: Any = None
     id: str | None = None
+    #: What else the log tells of it.
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -151,18 +152,6 @@ def role_named(name: str) -> str:
 def error_if(failed: Any) -> ToolCallStatus | None:
     """The status for a flag that is set on failure. Many tools fail without setting it, so its absence says nothing."""
     return ToolCallStatus.ERROR if failed else None
-
-
-def token_usage(prompt: Any, completion: Any) -> dict[str, Any]:
-    """A step's usage. The prompt's count includes cached tokens, and the completion's includes reasoning."""
-    counts = without_empty(prompt_tokens=prompt, completion_tokens=completion)
-    return {name: int(count) for name, count in counts.items()}
-
-
-def total(counts: dict[str, Any], *names: str) -> int | None:
-    """The sum of the named counts, or None if none is there."""
-    found = [int(counts[name]) for name in names if counts.get(name) is not None]
-    return sum(found) if found else None
 
 
 def _joined(text: str, more: Any, separator: str) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._model.turns import without_empty
 from .._fields import snake_case
-from .form import Call, Message, Result, add_content, error_if, role_named, token_usage, total
+from .form import Call, Message, Result, add_content, error_if, role_named
 
 _CODE_TOOL = "code_execution"
 
@@ -21,15 +21,6 @@ def read(item: dict[str, Any]) -> list[Message]:
     # The SDK's dumps have every field of a part, with null for those that it does not use.
     parts = [_used_fields(part) if isinstance(part, dict) else part for part in parts]
     return [add_content(message, parts, add_part)]
-
-
-def read_usage(usage: dict[str, Any]) -> dict[str, Any]:
-    """Gemini counts thoughts apart from the reply."""
-    counts = snake_case(usage)
-    return token_usage(
-        total(counts, "prompt_token_count", "tool_use_prompt_token_count"),
-        total(counts, "candidates_token_count", "thoughts_token_count"),
-    )
 
 
 def add_part(message: Message, part: dict[str, Any]) -> bool:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from . import anthropic, openai_chat, responses
-from .form import Call, Message, Result, add_content, error_if, role_named, token_usage
+from .form import Call, Message, Result, add_content, error_if, role_named
+from .usage import read_usage
 
 _TYPES = {"human", "ai", "system", "tool", "function", "chat", "remove"}
 # Ids that LangGraph makes are UUIDs. A short one, such as "1", comes again in other conversations.
@@ -60,12 +61,7 @@ def _add_reply(message: Message, fields: dict[str, Any]) -> None:
         calls = [openai_chat.read_call(call) for call in raw]
     message.set_calls(calls)
     message.model = response.get("model_name") or response.get("model")
-    if usage := fields.get("usage_metadata"):
-        message.usage = token_usage(usage.get("input_tokens"), usage.get("output_tokens"))
-    elif usage := response.get("token_usage"):
-        message.usage = token_usage(usage.get("prompt_tokens"), usage.get("completion_tokens"))
-    else:
-        message.usage = anthropic.read_usage(response.get("usage") or {})
+    message.usage = read_usage(fields.get("usage_metadata") or response.get("token_usage") or response.get("usage"))
 
 
 def _add_standard_block(message: Message, block: dict[str, Any]) -> bool:

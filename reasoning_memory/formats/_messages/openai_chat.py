@@ -6,6 +6,7 @@ from ..._model.errors import InvalidInputError
 from .._fields import objects_in, split_content, time_in
 from . import anthropic
 from .form import Call, Message, Result, add_content, error_if, role_named
+from .usage import read_whole_usage
 
 
 def recognises(item: dict[str, Any]) -> bool:
@@ -26,8 +27,7 @@ def read(item: dict[str, Any]) -> list[Message]:
     message.set_calls([read_call(call) for call in objects_in(item.get("tool_calls"), "tool_calls")])
     if legacy := item.get("function_call"):
         message.calls.append(read_call(legacy))
-    if isinstance(usage := item.get("usage") or item.get("usage_metadata"), dict):
-        message.usage = anthropic.read_usage(usage) | usage
+    message.usage = read_whole_usage(item.get("usage") or item.get("usage_metadata"))
     return [message]
 
 

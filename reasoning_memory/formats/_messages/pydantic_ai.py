@@ -4,7 +4,8 @@ from typing import Any
 
 from ..._model.records import ToolCallStatus
 from .._fields import objects_in, parse_time
-from .form import Call, Message, Result, add_content, token_usage
+from .form import Call, Message, Result, add_content
+from .usage import read_usage
 
 _OUTCOMES = {
     "failed": ToolCallStatus.ERROR,
@@ -58,13 +59,9 @@ def _request_part(part: dict[str, Any]) -> Message:
 
 
 def _response(item: dict[str, Any], parts: list[dict[str, Any]]) -> Message:
-    usage = item.get("usage") or {}
     message = Message(
         "assistant",
-        usage=token_usage(
-            usage.get("input_tokens", usage.get("request_tokens")),
-            usage.get("output_tokens", usage.get("response_tokens")),
-        ),
+        usage=read_usage(item.get("usage")),
         model=item.get("model_name"),
         at=parse_time(item.get("timestamp")),
         id=item.get("provider_response_id"),

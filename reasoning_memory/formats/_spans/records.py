@@ -36,6 +36,8 @@ def openinference(kind: str | None, input: Any = None, output: Any = None, **oth
         "model": "llm.model_name",
         "prompt_tokens": "llm.token_count.prompt",
         "completion_tokens": "llm.token_count.completion",
+        "cached_tokens": "llm.token_count.prompt_details.cache_read",
+        "reasoning_tokens": "llm.token_count.completion_details.reasoning",
         "call_id": "tool_call.id",
     }
     attributes = {"openinference.span.kind": kind, "input.value": input, "output.value": output}

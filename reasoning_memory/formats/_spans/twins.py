@@ -34,7 +34,7 @@ def is_same_model_call(one: Operation, other: Operation) -> bool:
     if one.has_reply and other.has_reply:
         return _said(one) == _said(other)
     if one.usage and other.usage:
-        return one.usage == other.usage
+        return all(one.usage.get(name) == other.usage.get(name) for name in ("prompt_tokens", "completion_tokens"))
     if one.error or other.error:
         return bool(one.error and other.error)
     return one.span.trace_id == other.span.trace_id
