@@ -103,6 +103,8 @@ class RunView:
 def _replaces(stored: ReasoningTrace, seen: ReasoningTrace, source: Source) -> bool:
     if source in (Source.SUCCESSOR, Source.RECORDER):
         return True
+    if source is Source.GROWING_LOG and len(seen.steps) < len(stored.steps):
+        return False
     if _rows(seen) != _rows(stored):
         return _rows(seen) > _rows(stored)
     if stored.completed_at is None and seen.completed_at is not None:
@@ -114,7 +116,7 @@ def _replaces(stored: ReasoningTrace, seen: ReasoningTrace, source: Source) -> b
     if _redactions(seen) < _redactions(stored):
         return False  # Reading a log again without redaction must not put its secrets back.
     if source is Source.GROWING_LOG:
-        return _last_reply_size(seen) > _last_reply_size(stored) or _redactions(seen) > _redactions(stored)
+        return any(measure(seen) > measure(stored) for measure in (_last_reply_size, _redactions, _details))
     return _differs(stored, seen)
 
 
@@ -158,6 +160,13 @@ def _facts(trace: ReasoningTrace) -> int:
 def _last_reply_size(trace: ReasoningTrace) -> int:
     """A reply is logged block by block, so the last may have been read before it was whole."""
     return sum(len(step.thought or "") + len(TurnData(step).reply) for step in trace.steps[-1:])
+
+
+def _details(trace: ReasoningTrace) -> int:
+    """Counts its token counts, durations and cancellations. An earlier release read fewer from the same log."""
+    calls = calls_of(trace)
+    of_calls = sum((call.duration_ms is not None) + (call.status == ToolCallStatus.CANCELLED) for call in calls)
+    return of_calls + sum(len(TurnData(step).usage) for step in trace.steps)
 
 
 def _differs(stored: ReasoningTrace, seen: ReasoningTrace) -> bool:

@@ -9,6 +9,7 @@ from .._model.checks import known_id
 from .._model.errors import InvalidInputError
 from .._model.turns import without_empty
 from ._codex_calls import set_ending
+from ._codex_scripts import Scripts, is_made_by_script
 from ._fields import content_id, parse_time, split_content
 from ._messages import Message, is_message, read_messages, suggests_call
 from ._messages.usage import added_up, read_usage
@@ -43,6 +44,7 @@ class CodexSession(Session):
         self._events: list[Message] = []
         self._has_prompt_events = False
         self._endings: dict[str, dict[str, Any]] = {}
+        self._scripts = Scripts()
         self._spare_usage: dict[str, Any] = {}
         self._last_usage: tuple[str, Any] | None = None
 
@@ -115,6 +117,8 @@ class CodexSession(Session):
                 self._finish_turn(None, parse_time(time))
             case {"type": "item_completed", "item": {"id": str(call_id)} as ending}:
                 self._endings[call_id] = ending
+                if is_made_by_script(ending):
+                    self._scripts.add_event(event, self._meta.get("cwd"))
             case {"type": str(kind), "call_id": str(call_id)} if kind.endswith("_end"):
                 self._endings[call_id] = event
 
@@ -144,12 +148,16 @@ class CodexSession(Session):
         self._task_has_run = self._in_task
         turn.failure, turn.ended_at = None, message.at
         turn.metadata = without_empty(model=self._model) | turn.metadata
-        if message.role == "assistant" and turn.messages and turn.messages[-1].role == "assistant":
-            turn.messages[-1].extend(message)
+        if message.role != "assistant":
+            turn.messages.append(message)
+            self._scripts.add_output(message)
             return
-        if message.role == "assistant":
+        if turn.messages and turn.messages[-1].role == "assistant":
+            turn.messages[-1].extend(message)
+        else:
             message.model, message.usage, self._spare_usage = self._model, self._spare_usage, {}
-        turn.messages.append(message)
+            turn.messages.append(message)
+        self._scripts.add_calls(message.calls, turn.messages[-1], self._turn_id, message.at)
 
     def _take_prompts(self) -> None:
         """Starts a run for each waiting prompt, except one that steers a task in progress."""
@@ -219,8 +227,9 @@ class CodexSession(Session):
         for message in self._turn.messages:
             for result in message.results:
                 set_ending(result, self._endings.get(str(result.call_id), {}))
+        self._scripts.unfold()
         self.ended.append(self._turn)
-        self._turn, self._endings, self._spare_usage = None, {}, {}
+        self._turn, self._endings, self._spare_usage, self._scripts = None, {}, {}, Scripts()
 
 
 def _is_old_header(record: dict[str, Any]) -> bool:

@@ -13,7 +13,7 @@ _FAILURES = re.compile(
     r"apply_patch verification failed|failed (to parse|in sandbox)|\w+ failed[: ]|Script failed|unsupported call"
     r"|execution error"
 )
-_REFUSALS = re.compile(r"(Wall time: .*\n)?aborted\b|(exec command|patch) rejected by user")
+_REFUSALS = re.compile(r"(Wall time: .*\n)?aborted\b|(exec command|patch) rejected by user|Script terminated")
 
 
 def set_ending(result: Result, event: dict[str, Any]) -> None:
