@@ -8,8 +8,8 @@ from typing import Any
 from .._model.checks import known_id
 from .._model.errors import InvalidInputError
 from .._model.records import ToolCallStatus
-from .._model.turns import readable, without_empty
-from ._fields import content_id, parse_time
+from .._model.turns import without_empty
+from ._fields import content_id, parse_time, split_content
 from ._messages import Message, anthropic, read_messages
 from ._session import Session, Turn
 
@@ -19,7 +19,16 @@ _NOTES = (*_LOCAL_OUTPUT, "<local-command-caveat>", "<bash-", "<task-notificatio
 # Early versions have no flag on the summary that follows a compaction.
 _SUMMARY = "This session is being continued from a previous conversation"
 _INTERRUPTION = "[Request interrupted"
-_REFUSALS = ("The user doesn't want to", _INTERRUPTION)
+# How the result of a call that was never run opens, for the lines that have no field to say so.
+_NOT_RUN = re.compile(
+    r"""(<tool_use_error>)? (
+      The\ user\ doesn't\ want\ to | \[Request\ interrupted
+    | Sibling\ tool\ call\ errored | Cancelled:\ (parallel\ tool\ call|Claude\ ended) | Error:\ Streaming\ fallback
+    | Claude\ requested\ permissions\ to | Permission\ to\ use\ .{1,2000}\ has\ been\ denied
+    | This\ command\ requires\ approval
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
 _ADDED_CONTEXT = re.compile(r"<(system-reminder|ide_opened_file|ide_selection)>.*?(</\1>|\Z)", re.DOTALL)
 
 
@@ -118,7 +127,7 @@ class ClaudeCodeSession(Session):
         message = _message(record)
         text = _ADDED_CONTEXT.sub("", message.text).strip()
         if message.results:
-            _set_statuses(message)
+            _set_statuses(message, _was_denied(record))
             self._working_turn(agent, line, record).messages.append(message)
         elif text.startswith(_INTERRUPTION):
             if agent.turn or agent.command:
@@ -175,12 +184,20 @@ def _is_note(fields: dict[str, Any], text: str) -> bool:
     return bool(fields.get("isMeta") or fields.get("isCompactSummary") or text.startswith((*_NOTES, _SUMMARY)))
 
 
-def _set_statuses(message: Message) -> None:
+def _was_denied(record: dict[str, Any]) -> bool:
+    """True if the user, a rule or a hook stopped the call whose result is on this line."""
+    match record:
+        case {"permissionDecision": {"decision": "reject"}}:
+            return True
+    return bool(record.get("toolDenialKind"))
+
+
+def _set_statuses(message: Message, was_denied: bool) -> None:
     """Claude Code flags every failure, so a result that only reads like one is a success."""
     for result in message.results:
         if result.status is None:
             result.status = ToolCallStatus.SUCCESS
-        elif readable(result.content).startswith(_REFUSALS):
+        elif was_denied or _NOT_RUN.match(split_content(result.content)[0]):
             result.status = ToolCallStatus.CANCELLED
 
 

@@ -93,7 +93,9 @@ def added_up(*usages: dict[str, Any]) -> dict[str, Any]:
         sum(counts) if (counts := [usage[name] for usage in usages if name in usage]) else None for name in _OUR_NAMES
     )
     unreadable = {name: value for usage in usages for name, value in usage.get(UNREADABLE, {}).items()}
-    return token_usage(prompt, completion, cached=cached, reasoning=reasoning) | without_empty(**{UNREADABLE: unreadable})
+    return token_usage(prompt, completion, cached=cached, reasoning=reasoning) | without_empty(
+        **{UNREADABLE: unreadable}
+    )
 
 
 def _read_gemini(counts: dict[str, Any]) -> dict[str, Any]:
