@@ -21,6 +21,7 @@ from .._store.store import Store
 from .._store.sync import SyncReasoningStore, store_behind
 from .._store.views import RunView
 from ..formats._claude_code import is_side_file
+from ..formats._fields import without_secrets
 from ..formats._reading import Problem, read_records
 from ..formats._records import records
 from ..formats._run import Run, UnknownFormatError
@@ -112,7 +113,7 @@ class _Importer:
         await take_stored_ids(store, runs)
         stored = await merge_runs(store, [RunView(run.trace, run.source, run.piece_ids) for run in runs])
         origins = {run.trace.id: f"{name}:{run.line}" for name, run in batch}
-        self.report.problems += [f"{origins[id]}: {error}" for id, error in stored.refused.items()]
+        self.report.problems += [f"{origins[id]}: {self._masked(error)}" for id, error in stored.refused.items()]
         # A run that saved itself when its store failed left only a stump there, so it counts as new.
         recovered = [trace for trace in stored.replaced if trace.metadata.get("recovered")]
         imported = stored.added + recovered
@@ -162,10 +163,10 @@ class _Importer:
             if isinstance(run, Problem):
                 # Records of an unknown format differ in their keys, but have one cause.
                 cause = "unknown format" if isinstance(run.error, UnknownFormatError) else None
-                problems.add(run.line, str(run.error), cause)
+                problems.add(run.line, self._masked(run.error), cause)
                 continue
             for warning in run.warnings:
-                warnings.add(run.line, warning)
+                warnings.add(run.line, self._masked(warning))
             if run.stands_alone:
                 run.earlier_ids = [id for id in run.earlier_ids if id not in own_ids]
                 own_ids.add(run.trace.id)
@@ -176,6 +177,13 @@ class _Importer:
         self.report.warnings += warnings.lines(name)
         if not has_runs and not problems.lines(name):
             self.report.warnings.append(f"{name}: The session has no prompt, so nothing was imported from it.")
+
+    def _masked(self, cause: InvalidInputError | str) -> str:
+        """A cause may quote the log, so it loses what the store would redact, and common secrets in any case."""
+        try:
+            return without_secrets(self.handle.intake.value(str(cause), "A problem"))
+        except InvalidInputError as error:
+            return str(error)
 
     def _checked(self, run: Run | Problem) -> Run | Problem:
         if isinstance(run, Run):

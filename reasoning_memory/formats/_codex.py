@@ -10,7 +10,7 @@ from .._model.errors import InvalidInputError
 from .._model.turns import without_empty
 from ._codex_calls import set_ending
 from ._codex_scripts import Scripts, is_made_by_script
-from ._fields import content_id, parse_time, split_content
+from ._fields import content_id, parse_time, quoted, split_content
 from ._messages import Message, is_message, read_messages, suggests_call
 from ._messages.usage import added_up, read_usage
 from ._session import Session, Turn
@@ -133,7 +133,7 @@ class CodexSession(Session):
             item = {"role": "user", "content": item.get("content")}
         if not is_message(item):
             if suggests_call(str(item.get("type"))):
-                raise InvalidInputError(f"The item is a {item['type']!r}, a kind of call that we cannot read.")
+                raise InvalidInputError(f"The item is a {quoted(item['type'])}, a kind of call that we cannot read.")
             return
         for message in read_messages([item]):
             message.at = at
@@ -184,7 +184,7 @@ class CodexSession(Session):
         metadata = without_empty(
             source="codex",
             cwd=self._meta.get("cwd"),
-            git_branch=(self._meta.get("git") or {}).get("branch"),
+            git_branch=git.get("branch") if isinstance(git := self._meta.get("git"), dict) else None,
             parent_session_id=_parent(self._meta),
             system_prompt=split_content([instructions])[0],
         )

@@ -11,8 +11,9 @@ from .._model.records import ReasoningTrace, ToolCallStatus
 from .._model.turns import without_empty
 from .._model.values import to_json
 from .._store.views import Source
+from . import _shapes
 from ._envelope import Envelope, open_envelope, with_items
-from ._fields import TIME_KEYS, content_id, malformed, prefix_ids, time_in
+from ._fields import TIME_KEYS, content_id, malformed, prefix_ids, quoted, time_in
 from ._messages import OPENAI_CHAT, Message, dialect_of
 from ._refusals import refuse_unread_format
 from ._run import Run
@@ -25,7 +26,7 @@ _VERDICTS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 
 def read(record: Any) -> list[Run]:
     """One run, or one for each prompt where the messages tell their runs apart."""
-    with malformed("chat log"):
+    with malformed("chat log", record, _shapes.MESSAGE):
         refuse_unread_format(record)
         envelope = open_envelope(record)
         is_one_run = any(envelope.fields.get(key) is not None for key in _WHOLE_RUN_KEYS)
@@ -120,12 +121,12 @@ def _reward(value: Any) -> float | None:
     try:
         return None if value in (None, "") or math.isnan(float(value)) else float(value)
     except (TypeError, ValueError):
-        raise InvalidInputError(f"`reward` must be a number, not {value!r}.") from None
+        raise InvalidInputError(f"`reward` must be a number, not {quoted(value)}.") from None
 
 
 def _verdict(value: Any) -> bool | None:
     if value is None or value in (True, False):
         return None if value is None else bool(value)
     if (word := str(value).strip().lower()) not in _VERDICTS:
-        raise InvalidInputError(f"`success` must be true or false, not {value!r}.")
+        raise InvalidInputError(f"`success` must be true or false, not {quoted(value)}.")
     return _VERDICTS[word]

@@ -13,26 +13,46 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from .._model.checks import problems
-from .._model.errors import InvalidInputError, describe
+from .._model.errors import InvalidInputError
 from .._model.records import as_utc
 from .._model.values import as_text
+from .._redaction.redactor import Redactor
+from ._shapes import Shapes, kind_of_value, misfit
 
 TIME_KEYS = ("started_at", "timestamp", "created_at", "created")
+_MAX_QUOTED_LENGTH = 100
 
 
 @contextmanager
-def malformed(format: str) -> Iterator[None]:
-    """Any slip over a record's shape becomes our error."""
+def malformed(format: str, record: Any = None, shapes: Shapes | None = None) -> Iterator[None]:
+    """Any slip over a record's shape becomes our error, which names the field that lacks the one in `shapes`."""
     try:
         yield
     except InvalidInputError:
         raise
-    except ValidationError as error:
-        raise InvalidInputError(f"Invalid {format}: {problems(error)}") from None
     except KeyError as error:
-        raise InvalidInputError(f"Invalid {format}: the field {error} is missing.") from None
-    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError, RecursionError) as error:
-        raise InvalidInputError(f"Invalid {format}: a field has the wrong form ({describe(error)}).") from None
+        raise InvalidInputError(f"Invalid {format}: the field {quoted(error.args[0])} is missing.") from None
+    except RecursionError:
+        raise InvalidInputError(f"Invalid {format}: it is nested too deeply.") from None
+    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
+        cause = misfit(record, shapes or {})
+        if cause is None and isinstance(error, ValidationError):
+            cause = without_secrets(problems(error))
+        # Python's own words would mean nothing to the log's owner, and may quote a secret.
+        raise InvalidInputError(f"Invalid {format}: {cause or 'a field has a shape that we cannot take.'}") from None
+
+
+def quoted(value: Any) -> str:
+    """A value from a log as an error may show it: with no secret, and only by its kind if it is long."""
+    if isinstance(value, list | dict):
+        return f"({kind_of_value(value)})"
+    shown = repr(without_secrets(value) if isinstance(value, str) else value)
+    return shown if len(shown) <= _MAX_QUOTED_LENGTH else f"({kind_of_value(value)}, too long to show)"
+
+
+def without_secrets(text: str) -> str:
+    """For errors and warnings, which must hold no secret even where the store does not redact."""
+    return str(Redactor("secrets").value(text))
 
 
 def content_id(content: Any) -> UUID:
@@ -101,7 +121,7 @@ def parse_time(value: Any) -> datetime | None:
         seconds = next(value / scale for scale in (1, 10**3, 10**6, 10**9) if abs(value / scale) < 1e11)
         return datetime.fromtimestamp(seconds, UTC)
     except (StopIteration, TypeError, ValueError, OSError):
-        raise InvalidInputError(f"Cannot read the time {value!r}.") from None
+        raise InvalidInputError(f"Cannot read the time {quoted(value)}.") from None
 
 
 def _spelled_time(text: str) -> datetime:
@@ -118,7 +138,9 @@ def _spelled_time(text: str) -> datetime:
                 )
             }
     except (ValueError, OverflowError, Warning):
-        raise InvalidInputError(f"Cannot read the time {text!r}. Write it as 2026-01-31T09:00:00Z.") from None
+        raise InvalidInputError(f"Cannot read the time {quoted(text)}. Write it as 2026-01-31T09:00:00Z.") from None
     if len(readings) > 1:
-        raise InvalidInputError(f"The time {text!r} is ambiguous or incomplete. Write it as 2026-01-31T09:00:00Z.")
+        raise InvalidInputError(
+            f"The time {quoted(text)} is ambiguous or incomplete. Write it as 2026-01-31T09:00:00Z."
+        )
     return readings.pop()

@@ -12,11 +12,11 @@ from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace
 from .._model.values import storable
 from .._store.views import Source
-from . import _conversation, agent_run, atif, jsonl, langfuse, langsmith, mlflow, otlp
+from . import _conversation, _shapes, agent_run, atif, jsonl, langfuse, langsmith, mlflow, otlp
 from ._claude_code import ClaudeCodeSession
 from ._codex import CodexSession
 from ._envelope import path_to_messages
-from ._fields import malformed
+from ._fields import malformed, quoted, without_secrets
 from ._messages import is_message
 from ._records import Found, records
 from ._refusals import refuse_unread_format
@@ -57,7 +57,7 @@ def read(record: Any) -> list[ReasoningTrace]:
     if not runs:
         raise InvalidInputError("The record holds no run.")
     for warning in dict.fromkeys(warning for run in runs for warning in run.warnings):
-        logger.warning("%s", warning)
+        logger.warning("%s", without_secrets(warning))
     return [run.trace for run in runs]
 
 
@@ -114,7 +114,7 @@ class _FileReader:
         is_chat_log = _is_chat_log(record)
         if not is_chat_log and (session := self._session_of(record)):
             self._session = session
-            with malformed(f"{session.name} line"):
+            with malformed(f"{session.name} line", record, _shapes.SESSION_LINE):
                 session.add(line, record)
             return []
         if runs := _read_whole_run(record):
@@ -201,7 +201,9 @@ def _read_spans(spans: list[Span]) -> list[Run]:
 
 
 def _unknown_format(record: Any) -> UnknownFormatError:
-    found = f"an object with the keys {list(islice(record, 5))}" if isinstance(record, dict) else "not an object"
+    found = "not an object"
+    if isinstance(record, dict):
+        found = f"an object with the keys [{', '.join(map(quoted, islice(record, 5)))}]"
     return UnknownFormatError(
         f"The record is {found}. Expected a provider's or framework's messages, a Claude Code or Codex session, "
         "a Langfuse, LangSmith or MLflow trace, OTLP, ATIF, a saved agent run or our JSONL."

@@ -118,8 +118,8 @@ def _values(text: str | None, line: int) -> Iterator[Found]:
         yield where, InvalidInputError(f"Not valid JSON: {error.msg} (column {error.colno}).{rest}")
     except RecursionError:
         yield line_at(position), InvalidInputError("The record is nested too deeply.")
-    except ValueError as error:
-        yield line_at(position), InvalidInputError(f"Not valid JSON: {error}")
+    except ValueError:
+        yield line_at(position), InvalidInputError("Not valid JSON: a number has too many digits.")
 
 
 def _opens_conversation(text: str, position: int) -> bool:

@@ -10,7 +10,7 @@ from .._model.marker import is_wholly_marked
 from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
 from .._model.turns import TurnData, action_text, observation_text, parse_arguments, readable, without_empty
 from .._model.values import TooLargeError, clip, storable
-from ._fields import split_content
+from ._fields import quoted, split_content
 from ._messages import Message, suggests_call
 from ._messages.usage import UNREADABLE
 from ._results import end_call, result_value
@@ -36,12 +36,18 @@ class Transcript:
         """A message in common form. Raises `InvalidInputError` if any of it would be lost or misread."""
         if message.role not in ("system", "developer", "user", "assistant", "tool"):
             if suggests_call(message.role):
-                raise InvalidInputError(f"A message has the role {message.role!r}, a kind of call that we cannot read.")
+                raise InvalidInputError(
+                    f"A message has the role {quoted(message.role)}, a kind of call that we cannot read."
+                )
             self._unknown_role = self._unknown_role or message.role
         if message.unread:
-            raise InvalidInputError(f"A message has a {message.unread[0]!r} part, a kind of call that we cannot read.")
+            raise InvalidInputError(
+                f"A message has a {quoted(message.unread[0])} part, a kind of call that we cannot read."
+            )
         if message.calls and message.role != "assistant":
-            raise InvalidInputError(f"A message with the role {message.role!r} calls tools; only the assistant can.")
+            raise InvalidInputError(
+                f"A message with the role {quoted(message.role)} calls tools; only the assistant can."
+            )
         content: Any = message.text
         if message.attachments:
             content = [*([{"type": "text", "text": message.text}] if message.text else []), *message.attachments]
@@ -61,7 +67,8 @@ class Transcript:
         found = []
         if self._unknown_role:
             found.append(
-                f"The role {self._unknown_role!r} is not one that we know. Its messages are kept, but not as steps."
+                f"The role {quoted(self._unknown_role)} is not one that we know. "
+                "Its messages are kept, but not as steps."
             )
         if self._stray_results:
             found.append("A tool result belongs to no call in the log. It is kept, but its call is missing.")
@@ -157,7 +164,9 @@ class Transcript:
 
     def finish(self, id: UUID, metadata: dict[str, Any], **fields: Any) -> ReasoningTrace:
         if self._unknown_role and (self.task is None or not self.steps):  # It is likely the user's or the model's.
-            raise InvalidInputError(f"A message has the role {self._unknown_role!r}, which is not one that we know.")
+            raise InvalidInputError(
+                f"A message has the role {quoted(self._unknown_role)}, which is not one that we know."
+            )
         if self.task is None:
             raise InvalidInputError("The conversation has no message with the role `user` to serve as its task.")
         for step in self.steps:

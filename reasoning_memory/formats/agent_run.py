@@ -3,8 +3,10 @@
 from typing import Any
 
 from .._model.checks import known_id
+from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace, ToolCall
 from .._model.turns import without_empty
+from . import _shapes
 from ._fields import content_id, malformed, objects_in, parse_time
 from ._messages.usage import read_whole_usage
 from ._transcript import Transcript
@@ -14,7 +16,7 @@ __all__ = ["read"]
 
 def read(record: Any) -> list[ReasoningTrace]:
     """A file with no `success` field has an unknown outcome."""
-    with malformed("saved agent run"):
+    with malformed("saved agent run", record, _shapes.SAVED_RUN):
         transcript = Transcript()
         transcript.say("user", record["task"], parse_time(record.get("created_at")))
         for step in objects_in(record["steps"], "steps"):
@@ -25,7 +27,9 @@ def read(record: Any) -> list[ReasoningTrace]:
                 transcript.call(call["function"]["name"], call["function"].get("arguments"), call.get("id"))
             for result in objects_in(step.get("tool_results"), "tool_results"):
                 transcript.result(result.get("content"), result.get("tool_call_id"))
-            for position, outcome in enumerate(objects_in(step.get("tool_outcomes"), "tool_outcomes")):
+            if len(outcomes := objects_in(step.get("tool_outcomes"), "tool_outcomes")) > len(added.tool_calls):
+                raise InvalidInputError("A step has more `tool_outcomes` than `tool_calls`.")
+            for position, outcome in enumerate(outcomes):
                 added.tool_calls[position] = ToolCall.model_validate(vars(added.tool_calls[position]) | outcome)
         trace = transcript.finish(
             known_id(str(record.get("trace_id"))) or content_id(record),

@@ -8,7 +8,8 @@ from .._model.errors import InvalidInputError
 from .._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
 from .._model.turns import TurnData, closing_messages, own_action, result_text, without_empty
 from .._model.values import as_text
-from ._fields import content_id, malformed, objects_in, parse_time, split_content
+from . import _shapes
+from ._fields import content_id, malformed, objects_in, parse_time, quoted, split_content
 from ._messages.usage import reasoning_in, token_usage
 from ._results import end_call, result_value
 from ._run import Run
@@ -28,9 +29,9 @@ def read(record: Any) -> list[ReasoningTrace]:
 
 
 def runs_in(record: Any) -> list[Run]:
-    with malformed("ATIF trajectory"):
+    with malformed("ATIF trajectory", record, _shapes.ATIF):
         if not record["schema_version"].startswith("ATIF-v1."):
-            raise InvalidInputError(f"{record['schema_version']!r} is not supported; ATIF-v1.x is.")
+            raise InvalidInputError(f"{quoted(record['schema_version'])} is not supported; ATIF-v1.x is.")
         transcript = Transcript()
         for step in objects_in(record["steps"], "steps"):
             _add(transcript, step)
@@ -98,7 +99,9 @@ def _add(transcript: Transcript, step: dict[str, Any]) -> None:
             unclaimed.append((content, status))
     open_calls = [] if ours else [call for call in added.tool_calls if call.status == ToolCallStatus.PENDING]
     _share_out(transcript, unclaimed, open_calls)
-    for position, fields in enumerate(ours.get("calls", [])):
+    if len(endings := ours.get("calls", [])) > len(added.tool_calls):
+        raise InvalidInputError(f"A step has more `extra.{_OURS}.calls` than `tool_calls`.")
+    for position, fields in enumerate(endings):
         known = {name: fields[name] for name in _CALL_FIELDS}
         added.tool_calls[position] = ToolCall.model_validate(vars(added.tool_calls[position]) | known)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace
+from . import _shapes
 from ._fields import malformed
 
 __all__ = ["read", "write"]
@@ -15,7 +16,7 @@ _VERSION = 2
 
 def read(record: Any) -> list[ReasoningTrace]:
     """The trace in one parsed line. Raises `InvalidInputError` if it is malformed or from a newer release."""
-    with malformed("reasoning-memory record"):
+    with malformed("reasoning-memory record", record, _shapes.EXPORT):
         if record["version"] > _VERSION:
             raise InvalidInputError(
                 f"The record has format version {record['version']}, newer than the {_VERSION} "

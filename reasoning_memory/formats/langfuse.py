@@ -5,6 +5,7 @@ from typing import Any
 from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace
 from .._model.turns import json_or_text
+from . import _shapes
 from ._fields import malformed, objects_in, snake_case
 from ._messages.usage import cached_in, reasoning_in, total
 from ._spans import Event, Span
@@ -56,7 +57,7 @@ def recognises(record: Any) -> bool:
 
 
 def spans_of(record: Any) -> list[Span]:
-    with malformed(_FORMAT):
+    with malformed(_FORMAT, record, _shapes.LANGFUSE):
         if isinstance(record.get("data"), list):
             return [span for item in record["data"] for span in spans_of(item)]
         if _is_observation(record):
@@ -100,7 +101,7 @@ def _trace_span(trace: dict[str, Any], spans: list[Span], scores: list[dict[str,
         tags=trace.get("tags"),
     )
     end = None if None in ends else max(filter(None, ends), default=start)
-    span = Span(trace["id"], _TRACE, None, str(trace.get("name") or ""), start, end, attributes)
+    span = Span(str(trace["id"]), _TRACE, None, str(trace.get("name") or ""), start, end, attributes)
     scores = sorted(scores, key=lambda score: str(score.get("timestamp")))
     span.scores = {score["name"]: _score(score) for score in scores}
     # A score on an inner observation judges that step, and not the run.
@@ -142,7 +143,7 @@ def _observation_span(observation: dict[str, Any], trace_id: str) -> Span:
     # Many programs never end an observation, though they give it its output.
     has_ended = has_failed or type == "EVENT" or observation.get("output") is not None
     return Span(
-        trace_id,
+        str(trace_id),
         observation["id"],
         observation.get("parent_observation_id"),
         str(observation.get("name") or ""),

@@ -4,6 +4,8 @@ import re
 from typing import Any
 
 from .._model.records import ReasoningTrace
+from .._model.values import as_text
+from . import _shapes
 from ._fields import malformed, objects_in
 from ._messages.usage import cached_in, reasoning_in
 from ._spans import Span
@@ -44,7 +46,7 @@ def recognises(record: Any) -> bool:
 
 
 def spans_of(record: Any) -> list[Span]:
-    with malformed(_FORMAT):
+    with malformed(_FORMAT, record, _shapes.LANGSMITH):
         spans = []
         waiting: list[tuple[dict[str, Any], Span | None]] = [(run, None) for run in _listed(record) or [record]]
         for run, parent in waiting:
@@ -91,7 +93,7 @@ def _span(run: dict[str, Any], parent: Span | None) -> Span:
         nanoseconds(run.get("start_time") if "run_type" not in run else run["start_time"]) or 0,
         nanoseconds(run.get("end_time")),
         attributes,
-        run.get("error") or ("" if run.get("status") == "error" else None),
+        as_text(run.get("error") or "") or ("" if run.get("status") == "error" else None),
         scores=scores,
         grade=None if parent_id else grade_from(scores),
     )
@@ -130,5 +132,5 @@ def _score(name: str, stats: Any) -> Any:
     if (average := stats.get("avg")) is not None:
         is_yes_or_no = average in (0, 1) and not stats.get("stdev") and _YES_OR_NO_NAMES.search(name)
         return bool(average) if is_yes_or_no else average
-    labels = list(stats.get("values") or {})
+    labels = list(stats["values"]) if isinstance(stats.get("values"), dict | list) else []
     return labels[0] if len(labels) == 1 else None

@@ -5,6 +5,7 @@ from typing import Any
 from .._model.errors import InvalidInputError
 from .._model.records import ReasoningTrace
 from .._model.turns import json_or_text
+from . import _shapes
 from ._fields import malformed, objects_in
 from ._messages.usage import cached_in, reasoning_in
 from ._spans import Span
@@ -54,7 +55,7 @@ def recognises(record: Any) -> bool:
 
 
 def spans_of(record: Any) -> list[Span]:
-    with malformed(_FORMAT):
+    with malformed(_FORMAT, record, _shapes.MLFLOW):
         if isinstance(record.get("trace"), dict) and "trace_info" in record["trace"]:
             record = record["trace"]
         # A row of `search_traces` has the fields of `info` and `data` side by side.
@@ -64,8 +65,9 @@ def spans_of(record: Any) -> list[Span]:
             raise InvalidInputError("This MLflow trace has no spans. Fetch it with `mlflow.get_trace`.")
         trace_id = str(first(info, "trace_id", "request_id") or "").removeprefix("tr-")
         spans = [_span(span, trace_id) for span in listed]
-        for root in (span for span in spans if span.parent_id is None):
-            _add_info(root, info)
+        with malformed(_FORMAT, info, _shapes.MLFLOW_INFO):
+            for root in (span for span in spans if span.parent_id is None):
+                _add_info(root, info)
         return spans
 
 

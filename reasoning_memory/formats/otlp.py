@@ -8,6 +8,7 @@ from typing import Any
 from pydantic.alias_generators import to_snake
 
 from .._model.records import ReasoningTrace
+from . import _shapes
 from ._fields import malformed, objects_in
 from ._spans import Event, Span
 from ._spans.records import nanoseconds, read_with
@@ -38,7 +39,7 @@ def recognises(record: Any) -> bool:
 
 
 def spans_of(record: Any) -> list[Span]:
-    with malformed(_FORMAT):
+    with malformed(_FORMAT, record, _shapes.SPANS):
         if not record.keys() & {"resourceSpans", "resource_spans"}:
             return [flat_span(record)]
         return [otlp_span(span, scope) for span, scope in spans_in_batch(record)]

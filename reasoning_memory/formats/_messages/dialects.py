@@ -6,7 +6,8 @@ from typing import Any
 
 from ..._model.errors import InvalidInputError
 from ..._model.marker import is_wholly_marked
-from .._fields import malformed
+from .. import _shapes
+from .._fields import malformed, quoted
 from . import anthropic, gemini, genai, langchain, openai_chat, pydantic_ai, responses, vercel
 from .form import Message
 
@@ -57,11 +58,12 @@ def read_messages(items: list[Any]) -> list[Message]:
     messages: list[Message] = []
     for item in items:
         if not isinstance(item, dict):
-            raise InvalidInputError(f"A message must be an object, not {type(item).__name__}.")
+            raise InvalidInputError(f"A message must be an object, not {_shapes.kind_of_value(item)}.")
         if "type" in item and dialect_of(item) is None:
-            raise InvalidInputError(f"An item has no `role`, and its type {item['type']!r} is not one that we know.")
+            kind = quoted(item["type"])
+            raise InvalidInputError(f"An item has no `role`, and its type {kind} is not one that we know.")
         dialect = dialect_of(item) or OPENAI_CHAT
-        with malformed("chat log" if dialect is OPENAI_CHAT else f"{dialect.name} message"):
+        with malformed("chat log" if dialect is OPENAI_CHAT else f"{dialect.name} message", item, _shapes.MESSAGE):
             for message in dialect.read(item):
                 if messages and _is_one_reply(messages[-1], message):
                     messages[-1].extend(message)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._model.records import ToolCallStatus
-from .._fields import split_content
+from .._fields import objects_in, split_content
 from . import openai_chat
 from .form import Call, Message, Result, error_if, part_types
 
@@ -101,5 +101,9 @@ def _result(item: dict[str, Any]) -> Result:
     content = item.get("error") or next((item[key] for key in _RESULT_KEYS if item.get(key) is not None), None)
     failed = item.get("error") or item.get("status") == "failed"
     if item["type"] == "shell_call_output":  # Each command has an outcome: its exit code, or a timeout.
-        failed = failed or any(command["outcome"].get("exit_code") != 0 for command in item["output"])
+        failed = failed or any(_has_failed(command) for command in objects_in(item["output"], "output"))
     return Result(content, _call_id(item), status=error_if(failed))
+
+
+def _has_failed(command: dict[str, Any]) -> bool:
+    return not isinstance(command["outcome"], dict) or command["outcome"].get("exit_code") != 0
