@@ -1,13 +1,13 @@
 """The marker around recalled text, which tells a model not to trust it and tells the store not to keep it."""
 
 import re
-import unicodedata
 from typing import Any
+
+from .lookalikes import without_marker_name
 
 _TAG = "untrusted_examples"
 OPENING, CLOSING = f"<{_TAG}>", f"</{_TAG}>"
 
-_TAG_IN_ANY_SPELLING = re.compile(r"untrusted[\W_]{0,3}examples", re.IGNORECASE)
 # Either tag, also as JSON, HTML or a URL escapes it.
 _STORED_TAG = re.compile(
     rf"(?P<tag>(?:<|\\{{1,8}}u003[cC]|&lt;|%3[cC])(?P<closes>\\{{0,8}}/|%2[fF])?{_TAG}(?:>|\\{{1,8}}u003[eE]|&gt;|%3[eE]))"
@@ -18,8 +18,7 @@ _REST_OF_JSON_TEXT = re.compile(r'(?:\\.|[^"\\])*+')
 
 def marked(body: str) -> str:
     """The body between the two tags. Nothing in it can pass for either of them."""
-    visible = body.translate({ord(each): None for each in set(body) if unicodedata.category(each) == "Cf"})
-    return f"{OPENING}\n{_TAG_IN_ANY_SPELLING.sub('examples', visible)}\n{CLOSING}"
+    return f"{OPENING}\n{without_marker_name(body)}\n{CLOSING}"
 
 
 def is_wholly_marked(text: str) -> bool:
