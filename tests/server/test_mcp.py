@@ -128,7 +128,7 @@ async def test_other_users_runs_look_absent(url):
         assert "No earlier run" in await call(ann, "recall", task=BOOKING["task"])
         assert "No error" in await call(ann, "get_pitfalls")
         for query in ("", "night train", "ZX81QP"):
-            assert "No run matches" in await call(ann, "find_runs", query=query, user_identifier="bob")
+            assert "No run matches" in await call(ann, "find_runs", query=query)
         for name, more in (("get_run", {}), ("grade_run", {"success": False})):
             given = [*ids, ids[0][:8], "00000000-0000-4000-8000-000000000000"]
             errors = {(await call(ann, name, is_error=True, run_id=id, **more)).replace(id, "ID") for id in given}

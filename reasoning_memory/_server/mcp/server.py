@@ -7,10 +7,14 @@ from importlib.metadata import version
 from typing import Any
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
+from mcp.types import Tool as ListedTool
 
 from ..._model.errors import ReasoningMemoryError, UnavailableError
+from ..._model.lookalikes import without_marker_name
+from ..._model.values import clip
 from ..._store.store import Store
 from .tools import Tools
 
@@ -27,12 +31,38 @@ _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent
 _REPLACES = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=True, open_world_hint=False)
 
 
+class _StrictServer(MCPServer[Any]):
+    """The SDK drops an argument that a tool does not have. A caller would then take a filter to be in force."""
+
+    async def list_tools(self) -> list[ListedTool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema = {**tool.input_schema, "additionalProperties": False}
+        return tools
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        try:
+            await self._refuse_unknown(name, arguments)
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            error.args = (without_marker_name(str(error)),)  # It may quote an argument, and stands outside the marker.
+            raise
+
+    async def _refuse_unknown(self, name: str, arguments: dict[str, Any]) -> None:
+        known = next((tool.input_schema["properties"] for tool in await self.list_tools() if tool.name == name), None)
+        if known is not None and (unknown := [argument for argument in arguments if argument not in known]):
+            names = clip(", ".join(map(repr, unknown)), 500)
+            raise ToolError(f"{name} has no argument {names}, so nothing was done. It takes {', '.join(known)}.")
+
+
 def build_server(
     store: Store, user: str | None = None, read_only: bool = False, scope: str | None = None
 ) -> MCPServer[Any]:
     """A server for the store. With a `user` or a `scope`, every other run is as if it were not there."""
     tools = Tools(store, user, scope)
-    server: MCPServer[Any] = MCPServer(
+    server = _StrictServer(
         "reasoning-memory",
         instructions=_HOW_TO_READ if read_only else _HOW_TO_READ + _HOW_TO_WRITE,
         version=version("reasoning-memory"),
