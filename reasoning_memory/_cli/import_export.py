@@ -96,5 +96,5 @@ async def export(
                 if (position := position + 1) > skip:
                     yield trace
 
-        count = await formats.export_traces(chosen(), output, format=format.value)
+        count = await formats.export_traces(chosen(), output, format=format.value, store=opened)
     cli.note(f"Exported {count:,} traces.")

@@ -17,6 +17,7 @@ from ._fields import TIME_KEYS, content_id, malformed, prefix_ids, quoted, time_
 from ._messages import OPENAI_CHAT, Message, dialect_of
 from ._refusals import refuse_unread_format
 from ._run import Run
+from ._threads import EARLIER_TURNS, user_turns
 from ._transcript import Transcript
 
 # A record with one of these stands for one run, however many prompts it holds.
@@ -54,13 +55,16 @@ def _runs_of_history(envelope: Envelope) -> list[Run]:
     """A framework's history accumulates, so each run's id comes from its own prompt and not from the whole."""
     first = next(message for message in envelope.messages if message.run_id)
     session = first.session_id or str(content_id(first.run_id))
-    runs = []
+    runs, earlier_turns = [], 0
     for messages in _split_at_prompts(envelope.messages):
         prompt = next(message for message in messages if message.role == "user")
         run = _run(content_id([prompt.run_id, prompt.text]), messages, {"session_id": session} | envelope.fields)
         replies = [[reply.id, reply.text, [call.id for call in reply.calls]] for reply in messages]
         run.branch_id = content_id([prompt.run_id, replies])
         run.source = Source.GROWING_LOG
+        if earlier_turns:
+            run.trace.metadata[EARLIER_TURNS] = earlier_turns
+        earlier_turns += user_turns(run.trace)
         runs.append(run)
     return runs
 

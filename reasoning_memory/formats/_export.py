@@ -3,15 +3,17 @@
 import logging
 import os
 import sys
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
-from contextlib import nullcontext
+from collections import Counter
+from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID
 
 from .._model.checks import choice
 from .._model.errors import InvalidInputError
-from .._model.records import ReasoningTrace
+from .._model.protocol import ReasoningStore
+from .._model.records import Capability, ReasoningTrace
 from .._model.values import to_json
 from .._redaction.intake import Intake
 from .._runtime.files import refuse_database, replacing
@@ -19,16 +21,20 @@ from .._runtime.terminal import inert_json
 from .._store.batches import as_async
 from . import _finetune, atif, chat, jsonl
 from ._records import check_size
+from ._threads import SeenSessions, StoredSessions, history_of, is_history_in_doubt
 
 logger = logging.getLogger("reasoning_memory")
 
-_Writer = Callable[[ReasoningTrace], dict[str, Any] | None]
-_WRITERS: dict[str, _Writer] = {
-    "jsonl": jsonl.write,
-    "chat": chat.write,
-    "atif": atif.write,
-    "finetune": _finetune.write,
-}
+_WRITERS = {"jsonl": jsonl.write, "chat": chat.write, "atif": atif.write}
+_NO_ANSWER = "Left out %d of the traces, in which the assistant never answers the user."
+_NO_HISTORY = (
+    "Left out %d of the traces, since earlier turns that their model saw are missing. "
+    "Those were deleted or never recorded, or they were not given to the export."
+)
+_UNKNOWN_HISTORY = (
+    "%d of the traces do not say what history their model had. "
+    "Each has earlier turns of its session only if its calls use a value that those show."
+)
 
 
 async def export_traces(
@@ -36,6 +42,7 @@ async def export_traces(
     path: str | os.PathLike[str],
     *,
     format: Literal["jsonl", "chat", "atif", "finetune"] = "jsonl",
+    store: ReasoningStore | None = None,
 ) -> int:
     """Writes one trace on each line, and gives how many.
 
@@ -45,13 +52,14 @@ async def export_traces(
         traces: Whole traces, as `iter_traces` gives them.
         path: A file; a folder, which gets a file for each trace; or "-" for standard output.
         format: "jsonl" loses nothing. "finetune" is "chat" as OpenAI's fine-tuning takes it, and leaves out a trace
-            in which the assistant never answers the user.
+            in which the assistant never answers the user. Each example opens with the earlier turns that its model saw.
+        store: Where "finetune" finds those turns. Without it, they must be among `traces`, oldest first.
 
     Raises:
         InvalidInputError: The path is a database or one of its side files, or a trace is invalid or too large.
     """
     name, count = os.fspath(path), 0
-    lines = _lines(traces, _WRITERS[choice(format, "format", *_WRITERS)])
+    lines = _lines(traces, choice(format, "format", *_WRITERS, "finetune"), store)
     if name != "-" and (name.endswith(("/", os.sep)) or os.path.isdir(name)):
         async for id, line in lines:
             with replacing(Path(name, f"{id}.json")) as file:
@@ -75,16 +83,37 @@ async def export_traces(
 
 
 async def _lines(
-    traces: Iterable[ReasoningTrace] | AsyncIterable[ReasoningTrace], write: _Writer
+    traces: Iterable[ReasoningTrace] | AsyncIterable[ReasoningTrace], format: str, store: ReasoningStore | None
 ) -> AsyncIterator[tuple[UUID, str]]:
-    intake, left_out = Intake(None), 0
-    async for trace in as_async(traces):
-        if (record := write(intake.whole_trace(trace))) is None:
-            left_out += 1
-            continue
+    intake = Intake(None)
+    whole = (intake.whole_trace(trace) async for trace in as_async(traces))
+    if format == "finetune":
+        records = _examples(whole, store)
+    else:
+        records = ((trace.id, _WRITERS[format](trace)) async for trace in whole)
+    async for id, record in records:
         line = inert_json(to_json(record)) + "\n"
         if problem := check_size(line):
-            raise InvalidInputError(f"Trace {trace.id} could not be imported again; use migrate. {problem}")
-        yield trace.id, line
-    if left_out:
-        logger.warning("Left out %d of the traces, in which the assistant never answers the user.", left_out)
+            raise InvalidInputError(f"Trace {id} could not be imported again; use migrate. {problem}")
+        yield id, line
+
+
+async def _examples(
+    traces: AsyncIterator[ReasoningTrace], store: ReasoningStore | None
+) -> AsyncIterator[tuple[UUID, dict[str, Any]]]:
+    warnings: Counter[str] = Counter()
+    stored = StoredSessions(store) if store is not None and Capability.LIST in store.capabilities else None
+    with closing(SeenSessions()) as seen:
+        async for trace in traces:
+            if (history := await history_of(trace, stored or seen)) is None:
+                warnings[_NO_HISTORY] += 1
+            elif (example := _finetune.write(trace, history)) is None:
+                warnings[_NO_ANSWER] += 1
+            else:
+                warnings[_UNKNOWN_HISTORY] += await is_history_in_doubt(trace, stored or seen)
+                yield trace.id, example
+            if stored is None:
+                seen.add(trace)
+    for warning, count in warnings.items():
+        if count:
+            logger.warning(warning, count)

@@ -1,6 +1,8 @@
 """Writes a trace as an example for OpenAI's supervised fine-tuning, which takes less than a chat log may hold."""
 
 import re
+from collections.abc import Sequence
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from .._model.records import ReasoningTrace, calls_of
@@ -11,15 +13,33 @@ from ._fields import split_content
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 
 
-def write(trace: ReasoningTrace) -> dict[str, Any] | None:
-    """`messages` that end on the assistant's turn, and the `tools`. None if the assistant said and did nothing."""
-    messages = [message for logged in chat.write(trace)["messages"] if (message := _message(logged))]
+def write(trace: ReasoningTrace, history: Sequence[ReasoningTrace] = ()) -> dict[str, Any] | None:
+    """`messages` that end on the assistant's turn, and the `tools`. None if the assistant said and did nothing.
+
+    The runs in `history` come first. Their replies have the weight 0, so they are context and are not learned.
+    """
+    messages = _messages(trace)
     while messages and messages[-1]["role"] != "assistant":
         messages.pop()
     if not any(message["role"] == "user" for message in messages):
         return None
+    earlier = [
+        message | {"weight": 0} if message["role"] == "assistant" else message
+        for run in history
+        for message in dropwhile(_is_system, _messages(run))
+    ]
+    instructions = len(list(takewhile(_is_system, messages)))
+    messages[instructions:instructions] = earlier
     _number_calls(messages)
-    return {"messages": messages} | without_empty(tools=_tools(trace))
+    return {"messages": messages} | without_empty(tools=_tools([*history, trace]))
+
+
+def _messages(trace: ReasoningTrace) -> list[dict[str, Any]]:
+    return [message for logged in chat.write(trace)["messages"] if (message := _message(logged))]
+
+
+def _is_system(message: dict[str, Any]) -> bool:
+    return bool(message["role"] == "system")
 
 
 def _message(logged: dict[str, Any]) -> dict[str, Any] | None:
@@ -53,11 +73,12 @@ def _number_calls(messages: list[dict[str, Any]]) -> None:
         result["tool_call_id"] = call["id"]
 
 
-def _tools(trace: ReasoningTrace) -> list[dict[str, Any]]:
+def _tools(traces: list[ReasoningTrace]) -> list[dict[str, Any]]:
     """The definitions that the log had, and for any other tool one made from the arguments that it was given."""
-    functions = {function["name"]: function for function in _logged_functions(trace.metadata.get("tools"))}
+    logged = [function for trace in traces for function in _logged_functions(trace.metadata.get("tools"))]
+    functions = {function["name"]: function for function in logged}
     properties: dict[str, dict[str, Any]] = {}
-    for call in calls_of(trace):
+    for call in (call for trace in traces for call in calls_of(trace)):
         known = properties.setdefault(_allowed_name(call.tool_name), {})
         for name, value in call.arguments.items():
             schema = _schema(value)
