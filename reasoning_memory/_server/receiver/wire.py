@@ -24,6 +24,7 @@ from ..._model.errors import InvalidInputError
 from ..._model.values import one_line, valid_text
 from ...formats import otlp
 from ...formats._fields import malformed
+from ...formats._shapes import SPANS
 from ...formats._spans import Event, Span
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -80,12 +81,12 @@ def _json_spans(body: bytes) -> list[tuple[dict[str, Any], str]]:
         raise InvalidInputError("The body is not valid JSON.") from None
     if not isinstance(batch, dict):
         raise InvalidInputError("The body must be a JSON object with `resourceSpans`.")
-    with malformed("OTLP request"):
+    with malformed("OTLP request", batch, SPANS):
         return otlp.spans_in_batch(batch)
 
 
 def _from_json(fields: dict[str, Any], scope: str) -> Span:
-    with malformed("span"):
+    with malformed("span", fields, SPANS):
         return _checked(otlp.otlp_span(fields, scope))
 
 
