@@ -18,6 +18,8 @@ _STANDINGS = {
     Standing.UNKNOWN: "outcome unknown",
 }
 _REQUEST_LENGTH = 400
+# Later turns are mostly ids and assent, and would take the room of the reasons for what was done.
+_CONVERSATION_LENGTH = 260
 
 
 class _Example:
@@ -29,7 +31,8 @@ class _Example:
         self.heading = _SOLVED if self.standing is Standing.JUDGED else _UNCHECKED
         self.waiting = highlights_of(trace, outdated)
         date = f"{'imported ' if trace.metadata.get(UNTIMED_KEY) else ''}{trace.started_at.date()}"
-        request = line(" / ".join(requests_of(trace)), request_length)
+        task, *later_turns = requests_of(trace)
+        request = line(" / ".join([task, *later_turns]), min(request_length, max(len(task), _CONVERSATION_LENGTH)))
         self._opening = f"\n({date}, {_STANDINGS[self.standing]})\nTask: {request}"
         worked = [call for call in calls_of(trace) if call.status == ToolCallStatus.SUCCESS]
         self._outdated = sum(call.id in outdated for call in worked)

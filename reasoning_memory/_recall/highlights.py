@@ -115,8 +115,10 @@ def _of_lookups(actions: Sequence[Action], main: Sequence[Action], changed: bool
             continue
         worth = sum(value in piece for value in used) + len(used & values_in(call.arguments))
         wordings = _wordings(call, _WHOLE_VALUE_LENGTH if is_short else 0)
-        with_result = [f"{wordings[0]}\nResult: {piece}"] if piece else []
-        highlight = Highlight(position, Need.REASON if worth or is_short else Need.EXTRA, with_result + wordings)
+        if piece:
+            # In a long run, a lookup without its result says too little to be worth its room.
+            wordings = [f"{wordings[0]}\nResult: {piece}", *(wordings if is_short else [])]
+        highlight = Highlight(position, Need.REASON if worth or is_short else Need.EXTRA, wordings)
         group = position if is_short else call.tool_name
         if group not in best or worth >= best[group][0]:
             best[group] = worth, highlight
