@@ -25,6 +25,7 @@ class Format(StrEnum):
 
 async def import_files(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.")],
+    scope: Annotated[str | None, typer.Option(help="The agent or project that the runs belong to.")] = None,
     redact: cli.RedactOption = False,
     wait: Annotated[bool, typer.Option("--wait", help="Embed every step now, and not just the tasks.")] = False,
     as_json: cli.JsonOption = False,
@@ -43,7 +44,10 @@ async def import_files(
             )
         with cli.progress("Importing") as advance:
             report = await formats.import_files(
-                opened, paths, progress=lambda so_far: advance(so_far.imported + so_far.updated + so_far.skipped)
+                opened,
+                paths,
+                scope=scope,
+                progress=lambda so_far: advance(so_far.imported + so_far.updated + so_far.skipped),
             )
         for warning in report.warnings:
             cli.note(f"warning: {warning}")

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import TextIO
 from uuid import UUID
 
+from .._model import checks as check
 from .._model.errors import InvalidInputError
+from .._model.labels import SCOPE_KEY
 from .._model.records import ReasoningTrace, calls_of
 from .._runtime.files import is_database
 from .._store.batches import in_batches
@@ -57,6 +59,7 @@ async def import_files(
     paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str],
     *,
     progress: Callable[[ImportReport], None] | None = None,
+    scope: str | None = None,
 ) -> ImportReport:
     """Imports files into an open store. A bad record is reported, and does not stop the rest.
 
@@ -64,13 +67,15 @@ async def import_files(
         store: The store to write to.
         paths: Files, folders, and "-" for standard input. Each record's format is told from its content.
         progress: Called with the report so far, after each batch.
+        scope: The agent or project that the runs belong to. A run that is stored already keeps its own, unless it has
+            changed.
 
     Raises:
         StorageError: The database failed. Importing again carries on, and makes no duplicates.
     """
     if store_behind(store) is None:
         raise InvalidInputError(f"Expected a store from connect or connect_sync, not {type(store).__name__}.")
-    importer = _Importer(StoreHandle(store, None, None, cuts=False))
+    importer = _Importer(StoreHandle(store, None, None, cuts=False), check.scope_filter(scope))
     names = [paths] if isinstance(paths, str | os.PathLike) else paths
     traces = (trace for name in names for trace in importer.read(os.fspath(name)))
     while first := next(traces, None):
@@ -91,8 +96,9 @@ def _up_to_size(traces: Iterator[ReasoningTrace]) -> Iterator[ReasoningTrace]:
 
 
 class _Importer:
-    def __init__(self, handle: StoreHandle) -> None:
+    def __init__(self, handle: StoreHandle, scope: str | None) -> None:
         self.handle = handle
+        self._scope = scope
         self.report = ImportReport()
         #: The runs that are read and not yet written, each with its file's name.
         self._waiting: deque[tuple[str, Run]] = deque()
@@ -110,6 +116,9 @@ class _Importer:
         """Stores the first `count` of the waiting runs."""
         batch = [self._waiting.popleft() for _ in range(count)]
         runs = [run for _, run in batch]
+        if self._scope:
+            for run in runs:
+                run.trace.metadata[SCOPE_KEY] = self._scope
         await take_stored_ids(store, runs)
         stored = await merge_runs(store, [RunView(run.trace, run.source, run.piece_ids) for run in runs])
         origins = {run.trace.id: f"{name}:{run.line}" for name, run in batch}

@@ -44,6 +44,14 @@ def test_the_commands(runs):
     assert answer("delete", "--scope", "api", "--yes") == {"deleted": 2}
 
 
+def test_import_puts_runs_in_a_scope():
+    log = json.dumps([{"role": "user", "content": TASK}, {"role": "assistant", "content": "They pass."}])
+    with connect_sync(embedder=None) as store:
+        for flags, scope in (([], ""), (["--scope", "api"], "api"), ([], "api")):
+            command("import", "-", "--embedder", "none", *flags, input=log)
+            assert len(store.list_traces(scope=scope)) == len(store.list_traces()) == 1
+
+
 async def test_a_scoped_mcp_server_reads_and_records_only_its_scope(runs):
     async with connect(":memory:", embedder=None) as store, Client(build_server(store, scope="web")) as client:
         await store.put_traces(runs)
