@@ -1,7 +1,7 @@
 """Which runs are close enough to a task, or to a conversation, to be recalled."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -54,16 +54,18 @@ async def close_runs(
 ) -> list[Candidate]:
     """Best first, and of equals the newer. `turns` is what the user said, oldest first; the newest leads."""
 
-    async def search(text: str) -> _Search:
-        matches = await matcher.match(text, queries, needed, wait)
+    async def search(text: str, only: Collection[UUID] = ()) -> _Search:
+        matches = await matcher.match(text, queries, needed, wait, only)
         return _Search(matches, await _close_among(catalogue, matches, text))
 
     lead, *earlier = turns if len(turns) == 1 else from_latest_subject(turns)
     by_lead = await search(lead)
     found = list(by_lead.close.values())
     if earlier:
-        # Newest first, because only the start of a long text is matched.
-        found = _led_by(lead, by_lead, await search("\n".join([lead, *earlier])))
+        # Newest first, because only the start of a long text is matched. If the lead has found its subject, the rest of
+        # the conversation only has to put those runs in order, which spares a second search.
+        only = by_lead.matches.relevance if by_lead.close and not refers_back(lead) else ()
+        found = _led_by(lead, by_lead, await search("\n".join([lead, *earlier]), only))
     return sorted(found, key=lambda run: (run.score, run.trace.started_at, run.trace.id), reverse=True)
 
 

@@ -31,6 +31,7 @@ _PASSING_TROUBLE = re.compile(
 _DONE_ALREADY = re.compile(r"\balready\b|\bduplicate", re.IGNORECASE)
 _NOT_KNOWN = r"(?:unexpected|unknown|unrecogni[sz]ed|unsupported|no such|extra|deprecated|removed)"
 _ARGUMENT = r"(?:keyword )?(?:argument|parameter|param|field|property|option|key)s?"
+_ABOUT_ARGUMENTS = re.compile(r"argument|param|field|property|required|missing|invalid|bad request", re.IGNORECASE)
 _GONE = r"(?:renamed|removed|deprecated|no longer|unexpected|not (?:allowed|permitted|supported|recogni[sz]ed))"
 
 
@@ -57,7 +58,7 @@ class OutdatedCalls:
         outdated = set()
         for tool in {call.tool_name for call in calls}:
             uses = await self._uses_after(example, tool, failing=True)
-            suspects = [call for call in calls if call.tool_name == tool and any(_may_blame(call, use) for use in uses)]
+            suspects = [call for call in calls if call.tool_name == tool and _may_be_outdated(call, uses)]
             if suspects:
                 both = {use.call.id: use for use in uses + await self._uses_after(example, tool, failing=False)}
                 uses = sorted(both.values(), key=lambda use: use.when)
@@ -82,10 +83,10 @@ class OutdatedCalls:
         ]
 
 
-def _may_blame(call: ToolCall, use: _Use) -> bool:
-    """True for a failed call that has anything in common with `call`."""
-    shares = call.arguments == use.call.arguments or call.arguments.keys() & use.call.arguments.keys()
-    return use.call.status in FAILED_STATUSES and bool(shares)
+def _may_be_outdated(call: ToolCall, uses: Sequence[_Use]) -> bool:
+    """Whether the runs in which its tool failed give a reason to read those in which it worked."""
+    errors = [_error_of(use) for use in uses if use.call.status in FAILED_STATUSES]
+    return _is_outdated(call, uses) or any(map(_ABOUT_ARGUMENTS.search, errors))
 
 
 def _is_outdated(call: ToolCall, uses: Sequence[_Use]) -> bool:

@@ -1,6 +1,6 @@
 """Scores runs against a text, by their words and by their meaning. `find` and `recall` both stand on this."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -57,10 +57,12 @@ class Matcher:
         self._catalogue = catalogue
         self._similarity = similarity
 
-    async def match(self, text: str, queries: Sequence[TraceQuery], needed: int, wait: bool) -> Matches:
+    async def match(
+        self, text: str, queries: Sequence[TraceQuery], needed: int, wait: bool, only: Collection[UUID] = ()
+    ) -> Matches:
         """Scores the likely runs among those that pass each of the queries; at least `needed`, if so many match.
 
-        `wait` is that of `Store.find`.
+        `wait` is that of `Store.find`. If `only` has ids, just those runs are scored, and none is searched for.
         """
         word_by_token = words_by_token(text)
         if not word_by_token:
@@ -74,8 +76,8 @@ class Matcher:
         if not runs:
             return Matches({}, {}, {})
         wanted = max(_MIN_CANDIDATES, _CANDIDATES_PER_HIT * needed)
-        candidates: set[UUID] = set()
-        for query in queries:
+        candidates = set(only)
+        for query in () if only else queries:
             candidates |= await self._passing(partial(_by_words, index, runs_with), query, wanted, needed)
             if vector is not None:
                 candidates |= await self._passing(partial(_by_meaning, index, vector), query, wanted, needed)
