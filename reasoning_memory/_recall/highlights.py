@@ -102,12 +102,12 @@ def _of_main_calls(main: Sequence[Action], whole: bool) -> list[Highlight]:
 
 def _of_lookups(actions: Sequence[Action], main: Sequence[Action], changed: bool, is_short: bool) -> list[Highlight]:
     """Of each tool's lookups, the one that gave the later changes most of their values, with a piece of its result."""
-    lookups = [action for action in actions if action.kind is Kind.LOOKUP and action is not main[-1]]
+    lookups = [action for action in _distinct([main[-1], *actions])[1:] if action.kind is Kind.LOOKUP]
     values = {action.position: values_in(action.call.arguments) for action in main[-_MOST_CHANGES:] if changed}
     best: dict[object, tuple[int, Highlight]] = {}
     # Results take time to read. Those of the things that were changed come first, and then the latest.
     subjects = {value for given in values.values() for value in given}
-    lookups = sorted(_distinct(lookups), key=lambda action: bool(subjects & values_in(action.call.arguments)))
+    lookups = sorted(lookups, key=lambda action: bool(subjects & values_in(action.call.arguments)))
     for position, call, _ in lookups[-_MOST_LOOKUPS_READ:]:
         used = {value for later, given in values.items() if later > position for value in given}
         piece = result_piece(call, used) if changed and position < main[-1].position else ""

@@ -154,6 +154,11 @@ async def test_one_call_is_shown_alone_and_a_long_query_whole(store):
     assert calls_in(text) == [{"name": "run_sql", "arguments": {"query": query}}] and "4711" not in text
 
 
+async def test_a_call_that_was_repeated_is_shown_once(store):
+    text = (await recalled(store, [run(call("get_total", year=1), call("get_total", year=1))])).text
+    assert len(calls_in(text)) == 1
+
+
 async def test_the_room_goes_to_the_change_and_its_reason_before_repeated_lookups(store):
     lookups = [
         call("get_order", id=f"order-{n}", result={"state": f"state {n}", "pay": f"card-{n}"}) for n in range(40)
