@@ -71,9 +71,12 @@ class RunView:
         if stored and self.earlier:
             latest = self.moved_on(stored)
             trace = trace.model_copy(update={name: getattr(latest, name) for name in CHANGING_TRACE_FIELDS})
-        for replaced in [*pieces, stored] if stored and not self.earlier else pieces:
-            trace = trace.model_copy(update=_set_since_stored(replaced, trace))
-        return trace if stored is None or self.earlier or _replaces(stored, trace, self.source) else None
+        if stored is None or self.earlier:
+            return _with_grades_of(pieces, trace)
+        if _replaces(stored, trace := _with_grades_of([*pieces, stored], trace), self.source):
+            return trace
+        # The stored view stands. The pieces are deleted all the same, so it takes over their grades.
+        return kept if pieces and (kept := _with_grades_of([*pieces, stored], stored)) != stored else None
 
     def steps_to_extend_by(self) -> list[ReasoningStep] | None:
         """The steps that are new or changed since `earlier`. None if the whole run has to be written."""
@@ -118,6 +121,12 @@ def _replaces(stored: ReasoningTrace, seen: ReasoningTrace, source: Source) -> b
     if source is Source.GROWING_LOG:
         return any(measure(seen) > measure(stored) for measure in (_last_reply_size, _redactions, _details))
     return _differs(stored, seen)
+
+
+def _with_grades_of(replaced: list[ReasoningTrace], trace: ReasoningTrace) -> ReasoningTrace:
+    for stored in replaced:
+        trace = trace.model_copy(update=_set_since_stored(stored, trace))
+    return trace
 
 
 def _set_since_stored(stored: ReasoningTrace, seen: ReasoningTrace) -> dict[str, Any]:
