@@ -41,6 +41,8 @@ class Recorder:
         #: By its number: a step as it was last written, before and after the intake.
         self._taken_in: dict[int, tuple[ReasoningStep, ReasoningStep]] = {}
         self._is_write_due = False
+        if stored:
+            self.update(triggered_by_message_id=stored.triggered_by_message_id)
 
     def update(self, **fields: Any) -> None:
         """Sets fields of the trace."""
