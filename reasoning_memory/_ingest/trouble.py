@@ -86,6 +86,8 @@ class Losses:
 
     def add(self, count: int, cause: str, *, was_told: bool = False) -> None:
         """`was_told` means that a warning has named the cause already, so the count can wait."""
+        if not count:  # Its cause must still count as new when a run is lost to it.
+            return
         with self._lock:
             self.count += count
             is_due = (cause != self._cause and not was_told) or time.monotonic() >= self._next_report
