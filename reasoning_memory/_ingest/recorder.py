@@ -24,6 +24,9 @@ class Recorder:
         trace: The run as it begins, without steps.
         stored: The trace that it carries on, if it was stored when it paused.
         revises_last_step: True if what the latest step says may still change, and not just grow.
+
+    Attributes:
+        refusal: Why the latest write was refused, if it was.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Recorder:
         #: By its number: a step as it was last written, before and after the intake.
         self._taken_in: dict[int, tuple[ReasoningStep, ReasoningStep]] = {}
         self._is_write_due = False
+        self.refusal: InvalidInputError | None = None
         if stored:
             self.update(triggered_by_message_id=stored.triggered_by_message_id)
 
@@ -99,10 +103,12 @@ class Recorder:
             try:
                 latest = view(can_replace)
             except InvalidInputError as error:  # The user's redact function has failed.
+                self.refusal = error
                 return MergedRuns(refused={self._trace.id: error})
             merged = await self._outbox.handle.use(lambda store: merge_runs(store, [latest]))
             if merged.added or merged.replaced:
                 self._stored = latest.trace
+            self.refusal = merged.refused.get(latest.trace.id)
             return merged
 
         return Job(write, lane=self._trace.id, size=int(self._trace.completed_at is not None), is_final=is_final)

@@ -20,7 +20,7 @@ class RunRecorder:
 
     def __init__(self, outbox: Outbox, run: AgentRun, files: RunFiles) -> None:
         self.verdict: TraceOutcome | None = None
-        self._run, self._files = run, files
+        self._outbox, self._run, self._files = outbox, run, files
         run.trace_id, run.session_id = uuid4(), run.session_id or f"run-{uuid4().hex[:12]}"
         trace = ReasoningTrace(
             id=run.trace_id,
@@ -74,6 +74,8 @@ class RunRecorder:
             self._recorder.set_verdict(self.verdict)
         if not await self._recorder.write():
             run.recovered = True
+            if self._recorder.refusal:
+                self._outbox.trouble.logger.warning("The store refused the run. %s", self._recorder.refusal)
             self._files.save_for_recovery()
 
 
