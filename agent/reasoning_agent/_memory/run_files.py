@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,10 @@ class RunFiles:
 
     def if_untouched(self, signed_reasoning: dict[str, Any] | None) -> dict[str, Any] | None:
         """Signed reasoning is of use only whole, so it is left out if anything in it would be masked."""
-        return signed_reasoning if self._as_stored(signed_reasoning) == signed_reasoning else None
+        with suppress(InvalidInputError):  # The user's redact function has failed, which must not stop the run.
+            if self._as_stored(signed_reasoning) == signed_reasoning:
+                return signed_reasoning
+        return None
 
     def _fit_run(self, run: AgentRun) -> AgentRun:
         """A copy of the run that is fit for a file."""
