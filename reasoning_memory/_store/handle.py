@@ -3,7 +3,7 @@
 import asyncio
 import os
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any, TypeVar
 
 from .._embedding.embedders import CheckedEmbedder, Embedder
@@ -82,6 +82,19 @@ class StoreHandle:
         """Awaits `work(store)` on the store's own loop."""
         store = await self.open()
         return await on_loop(engine_of(store).loop, work(store))
+
+    async def tell_hooks(self, trace_id: str, places: Collection[tuple[int, int]]) -> None:
+        """Calls the store's `on_tool_call_recorded` hooks for the stored calls at these step numbers and indexes."""
+
+        async def tell(store: Store) -> None:
+            trace = await store.get_trace_with_steps(trace_id)  # Read back, as a service may give ids of its own.
+            for step in trace.steps if trace else ():
+                for index, call in enumerate(step.tool_calls):
+                    if (step.step_number, index) in places:
+                        await store._run_hooks(call)
+
+        if places and self._store and engine_of(self._store).hooks:
+            await self.use(tell)
 
     async def close(self) -> None:
         """Leaves a store that the caller opened open."""

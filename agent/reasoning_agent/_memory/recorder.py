@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import uuid4
 
-from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, TraceOutcome
+from reasoning_memory import ReasoningMemoryError, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, TraceOutcome
 from reasoning_memory._ingest.outbox import Outbox
 from reasoning_memory._ingest.recorder import Recorder
 from reasoning_memory._model.turns import without_empty
@@ -31,6 +31,8 @@ class RunRecorder:
         )
         self._recorder = Recorder(outbox, trace)
         self._latest = ReasoningStep(step_number=0)
+        #: The calls that have ended and that the store's hooks have not heard of, by step number and index.
+        self._unheard: list[tuple[int, int]] = []
 
     async def record(self, event: events.Event) -> None:
         match event:
@@ -41,7 +43,8 @@ class RunRecorder:
                 await self._recorder.write()
             case events.ToolCallEnded(index, _, status, result, error, duration_ms):
                 self._end_call(index, status=status, result=result, error=error, duration_ms=duration_ms)
-                await self._recorder.write()
+                if await self._recorder.write():
+                    await self._tell_hooks()
             case events.RunEnded():
                 await self._end(self._run)
 
@@ -60,6 +63,14 @@ class RunRecorder:
     def _end_call(self, index: int, **outcome: Any) -> None:
         self._latest.tool_calls[index] = self._latest.tool_calls[index].model_copy(update=outcome)
         self._recorder.put_step(self._latest.step_number, self._latest)
+        self._unheard.append((self._latest.step_number, index))
+
+    async def _tell_hooks(self) -> None:
+        places, self._unheard = self._unheard, []
+        try:
+            await self._outbox.handle.tell_hooks(str(self._run.trace_id), places)
+        except ReasoningMemoryError as error:
+            self._outbox.trouble.logger.warning("The store's hooks were not told of a call. %s", error)
 
     async def _end(self, run: AgentRun) -> None:
         for step in run.steps[-1:]:  # No event has told of all of it, if the run broke off.
@@ -72,7 +83,9 @@ class RunRecorder:
         self._recorder.set_ending(run.success, run.final_answer or run.error, run.error_kind)
         if self.verdict:
             self._recorder.set_verdict(self.verdict)
-        if not await self._recorder.write():
+        if await self._recorder.write():
+            await self._tell_hooks()
+        else:
             run.recovered = True
             if self._recorder.refusal:
                 self._outbox.trouble.logger.warning("The store refused the run. %s", self._recorder.refusal)
