@@ -1,7 +1,7 @@
 """Makes up for what a backend lacks if it was written before traces had lessons, or before merging was atomic."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from datetime import datetime
 from typing import Any, cast
@@ -10,6 +10,7 @@ from uuid import UUID
 from .._index.facets import canonical
 from .._model.records import Capability, ReasoningTrace
 from ..backend import Backend, TraceQuery, Vector, VectorQuery
+from ..backend._merging import TraceChange
 
 _KEY = "reasoning_memory.grade"
 
@@ -59,9 +60,7 @@ class _GradesInMetrics:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
 
-    async def update_trace(
-        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
-    ) -> ReasoningTrace | None:
+    async def update_trace(self, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
         def packed_change(stored: ReasoningTrace) -> ReasoningTrace:
             return _packed(change(_unpacked(stored)), stored.metadata)
 

@@ -11,7 +11,7 @@ from uuid import UUID
 from .._model.errors import NotSupportedError
 from .._model.records import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall, calls_of
 from . import _growing
-from ._merging import Merge
+from ._merging import Merge, StepChange, TraceChange
 from ._queries import SimilarRun, ToolCounts, TraceQuery, VectorQuery
 from ._run_index import RunIndex
 from ._vectors import Backlog, EmbedderId, Lease, Pending, Vector
@@ -62,18 +62,14 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    async def update_trace(
-        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
-    ) -> ReasoningTrace | None:
+    async def update_trace(self, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
         """Reads the trace without steps, applies `change` and writes it, atomically; None if unknown.
 
         Its id, session, user, task and start never change.
         A `step_mark` goes on each of its steps that has neither vector nor mark.
         """
 
-    async def update_step(
-        self, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
-    ) -> ReasoningStep | None:
+    async def update_step(self, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
         """Likewise for a step with its calls. If a text changed, it takes `mark` unless it never gets a vector."""
         raise self.unsupported("update_step")
 
@@ -98,11 +94,7 @@ class Backend(ABC):
         await _growing.merge_traces(self, merges, mark)
 
     async def extend_trace(
-        self,
-        trace_id: UUID,
-        change: Callable[[ReasoningTrace], ReasoningTrace],
-        steps: Sequence[ReasoningStep],
-        mark: str,
+        self, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
     ) -> ReasoningTrace | None:
         """Like `update_trace`, and stores these steps with their calls too. It is how a run is stored as it goes.
 

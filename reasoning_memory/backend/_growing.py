@@ -4,7 +4,7 @@ A run that has only grown is changed in place. Each of those writes is atomic an
 grade nor a deletion is lost. Any other change replaces the trace just after reading it, which is not atomic.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from .._model.errors import InvalidInputError
 from .._model.records import UNTIMED_KEY, Capability, Model, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
 from .._model.turns import TurnData
-from ._merging import Merge, MergePlan, kept_from_embedder
+from ._merging import Merge, MergePlan, TraceChange, kept_from_embedder
 from ._rows import CHANGING_CALL_FIELDS, CHANGING_STEP_FIELDS, CHANGING_TRACE_FIELDS
 
 if TYPE_CHECKING:
     from ._backend import Backend
 
 M = TypeVar("M", bound=Model)
-Change = Callable[[ReasoningTrace], ReasoningTrace]
 
 _FIXED_CALL_FIELDS = ("tool_name", "arguments", "message_id", "touched_entities", "metadata")
 
@@ -37,7 +36,7 @@ async def merge_traces(backend: "Backend", merges: Sequence[Merge], mark: str) -
 
 
 async def extend_trace(
-    backend: "Backend", stored: ReasoningTrace, change: Change, steps: Sequence[ReasoningStep], mark: str
+    backend: "Backend", stored: ReasoningTrace, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
 ) -> ReasoningTrace | None:
     """`stored` is the trace with its steps, as it was just read."""
     all_steps = list(stored.steps)
@@ -70,7 +69,7 @@ async def _merge_one(backend: "Backend", merge: Merge, mark: str) -> None:
 
 
 async def _store(
-    backend: "Backend", stored: ReasoningTrace | None, merged: ReasoningTrace, change: Change, mark: str
+    backend: "Backend", stored: ReasoningTrace | None, merged: ReasoningTrace, change: TraceChange, mark: str
 ) -> ReasoningTrace | None:
     """Gives None if the trace has been deleted meanwhile."""
     if stored is None or not _has_only_grown(stored, merged, Capability.UPDATE in backend.capabilities):

@@ -6,6 +6,10 @@ from uuid import UUID
 
 from .._model.records import ReasoningStep, ReasoningTrace
 
+#: Takes a row as it is stored, and gives it as it is to be.
+TraceChange = Callable[[ReasoningTrace], ReasoningTrace]
+StepChange = Callable[[ReasoningStep], ReasoningStep]
+
 
 class Merge(NamedTuple):
     """One run to merge with what is stored."""
@@ -50,6 +54,6 @@ def kept_from_embedder(traces: Sequence[ReasoningTrace]) -> set[UUID]:
     return {row.id for rows in (traces, steps) for row in rows if not row.generate_embedding}
 
 
-def replaced_by(step: ReasoningStep) -> Callable[[ReasoningStep], ReasoningStep]:
+def replaced_by(step: ReasoningStep) -> StepChange:
     """The `change` by which `Backend.extend_trace` updates a stored step."""
     return lambda stored: step.model_copy(update={"step_number": stored.step_number})

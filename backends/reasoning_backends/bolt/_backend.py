@@ -15,6 +15,7 @@ from reasoning_memory.backend import (
     Vector,
     VectorQuery,
 )
+from reasoning_memory.backend._merging import StepChange, TraceChange
 
 from . import _reads as reads
 from . import _schema as schema
@@ -88,14 +89,10 @@ class BoltBackend(Backend):
     async def add_call(self, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
         return await writes.add_call(self._server, call, observation, mark)
 
-    async def update_trace(
-        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
-    ) -> ReasoningTrace | None:
+    async def update_trace(self, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
         return await self._server.transact(lambda run: writes.update_trace(run, trace_id, change, step_mark))
 
-    async def update_step(
-        self, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
-    ) -> ReasoningStep | None:
+    async def update_step(self, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
         return await self._server.transact(lambda run: writes.update_step(run, step_id, change, mark))
 
     async def update_call(self, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
@@ -110,11 +107,7 @@ class BoltBackend(Backend):
         await self._server.transact(lambda run: writes.merge_traces(run, merges, mark))
 
     async def extend_trace(
-        self,
-        trace_id: UUID,
-        change: Callable[[ReasoningTrace], ReasoningTrace],
-        steps: Sequence[ReasoningStep],
-        mark: str,
+        self, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
     ) -> ReasoningTrace | None:
         return await self._server.transact(lambda run: writes.extend_trace(run, trace_id, change, steps, mark))
 

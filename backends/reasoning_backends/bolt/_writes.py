@@ -22,7 +22,7 @@ from reasoning_memory.backend import (
     step_row,
     trace_row,
 )
-from reasoning_memory.backend._merging import replaced_by
+from reasoning_memory.backend._merging import StepChange, TraceChange, replaced_by
 
 from . import _tools as tools
 from ._graph import (
@@ -178,9 +178,7 @@ async def add_call(server: Server, call: ToolCall, observation: str | None, mark
     return call if rows else None
 
 
-async def update_trace(
-    run: Run, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
-) -> ReasoningTrace | None:
+async def update_trace(run: Run, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
     match = "MATCH (t:ReasoningTrace {id: $id})"
     if not (rows := await run(f"{match} {note_change('t')} RETURN {TRACE}", id=str(trace_id))):
         return None
@@ -208,9 +206,7 @@ async def update_trace(
     return trace
 
 
-async def update_step(
-    run: Run, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
-) -> ReasoningStep | None:
+async def update_step(run: Run, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
     match = "MATCH (t)-[:HAS_STEP]->(s:ReasoningStep {id: $id})"
     if not (rows := await run(f"{match} {note_change('t')} {lock('s')} RETURN {STEP}", id=str(step_id))):
         return None
@@ -302,11 +298,7 @@ async def merge_traces(run: Run, merges: Sequence[Merge], mark: str) -> None:
 
 
 async def extend_trace(
-    run: Run,
-    trace_id: UUID,
-    change: Callable[[ReasoningTrace], ReasoningTrace],
-    steps: Sequence[ReasoningStep],
-    mark: str,
+    run: Run, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
 ) -> ReasoningTrace | None:
     rows = await run(
         f"""MATCH (t:ReasoningTrace {{id: $id}}) {lock("t")}

@@ -17,6 +17,7 @@ from reasoning_memory import (
     ToolCallStatus,
 )
 from reasoning_memory.backend import Backend, TraceQuery, Vector, _growing, same_trace
+from reasoning_memory.backend._merging import StepChange, TraceChange
 from reasoning_memory.backend.sqlite_file import MEMORY, SqliteFile
 
 from . import _ledger as ledger
@@ -101,9 +102,7 @@ class NamsBackend(Backend):
             await self._ledger_file.write(save)
         return call
 
-    async def update_trace(
-        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
-    ) -> ReasoningTrace | None:
+    async def update_trace(self, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
         def update(db: Connection) -> ReasoningTrace | None:
             if trace := ledger.trace(db, trace_id, with_steps=False):
                 ledger.save_trace(db, trace := change(trace))
@@ -111,9 +110,7 @@ class NamsBackend(Backend):
 
         return await self._ledger_file.write(update)
 
-    async def update_step(
-        self, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
-    ) -> ReasoningStep | None:
+    async def update_step(self, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
         def update(db: Connection) -> ReasoningStep | None:
             if step := ledger.step(db, step_id):
                 ledger.save_step(db, step := change(step))
@@ -165,11 +162,7 @@ class NamsBackend(Backend):
                     raise
 
     async def extend_trace(
-        self,
-        trace_id: UUID,
-        change: Callable[[ReasoningTrace], ReasoningTrace],
-        steps: Sequence[ReasoningStep],
-        mark: str,
+        self, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
     ) -> ReasoningTrace | None:
         """Like the default, but it reads the ledger, and spares the service a request for the whole conversation."""
         stored = await self._ledger_file.read(lambda db: ledger.trace(db, trace_id, with_steps=True))

@@ -26,6 +26,7 @@ from reasoning_memory.backend import (
     VectorQuery,
     scan_pages,
 )
+from reasoning_memory.backend._merging import StepChange, TraceChange
 
 from . import _leases as leases
 from . import _reads as reads
@@ -105,14 +106,10 @@ class PostgresBackend(Backend):
     async def add_call(self, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
         return await self._server.write_once(lambda db: writes.add_call(db, call, observation, mark))
 
-    async def update_trace(
-        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
-    ) -> ReasoningTrace | None:
+    async def update_trace(self, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
         return await self._server.write(lambda db: writes.update_trace(db, trace_id, change, step_mark))
 
-    async def update_step(
-        self, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
-    ) -> ReasoningStep | None:
+    async def update_step(self, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
         return await self._server.write(lambda db: writes.update_step(db, step_id, change, mark))
 
     async def update_call(self, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
@@ -131,11 +128,7 @@ class PostgresBackend(Backend):
         await self._server.write(lambda db: writes.merge_traces(db, merges, mark))
 
     async def extend_trace(
-        self,
-        trace_id: UUID,
-        change: Callable[[ReasoningTrace], ReasoningTrace],
-        steps: Sequence[ReasoningStep],
-        mark: str,
+        self, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
     ) -> ReasoningTrace | None:
         return await self._server.write(lambda db: writes.extend_trace(db, trace_id, change, steps, mark))
 

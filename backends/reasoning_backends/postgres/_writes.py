@@ -17,7 +17,7 @@ from reasoning_memory.backend import (
     step_row,
     trace_row,
 )
-from reasoning_memory.backend._merging import replaced_by
+from reasoning_memory.backend._merging import StepChange, TraceChange, replaced_by
 from reasoning_memory.backend._rows import CHANGING_TRACE_FIELDS
 
 from . import _reads as reads
@@ -65,7 +65,7 @@ async def add_call(db: Session, call: ToolCall, observation: str | None, mark: s
 
 
 async def update_trace(
-    db: Session, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
+    db: Session, trace_id: UUID, change: TraceChange, step_mark: str | None
 ) -> ReasoningTrace | None:
     if await db.column("SELECT $store.begin_change(%(id)s)", id=trace_id) != [True]:
         return None
@@ -85,9 +85,7 @@ async def update_trace(
     return trace
 
 
-async def update_step(
-    db: Session, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
-) -> ReasoningStep | None:
+async def update_step(db: Session, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
     locked = await db.column("SELECT $store.begin_change(trace_id) FROM $store.steps WHERE id = %(id)s", id=step_id)
     if locked != [True] or not (found := await reads.steps(db, "id", [step_id])):
         return None
@@ -126,11 +124,7 @@ async def merge_traces(db: Session, merges: Sequence[Merge], mark: str) -> None:
 
 
 async def extend_trace(
-    db: Session,
-    trace_id: UUID,
-    change: Callable[[ReasoningTrace], ReasoningTrace],
-    steps: Sequence[ReasoningStep],
-    mark: str,
+    db: Session, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
 ) -> ReasoningTrace | None:
     if (trace := await update_trace(db, trace_id, change, None)) is None:
         return None

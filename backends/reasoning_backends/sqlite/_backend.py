@@ -22,6 +22,7 @@ from reasoning_memory.backend import (
     scan_pages,
     sqlite_path,
 )
+from reasoning_memory.backend._merging import StepChange, TraceChange
 from reasoning_memory.backend.sqlite_file import IN_LIST, MEMORY, SqliteFile, list_parameter
 
 from . import _reads as reads
@@ -84,14 +85,10 @@ class SqliteBackend(Backend):
     async def add_call(self, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
         return await self._writer.write(lambda db: writes.add_call(db, call, observation, mark))
 
-    async def update_trace(
-        self, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
-    ) -> ReasoningTrace | None:
+    async def update_trace(self, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
         return await self._writer.write(lambda db: writes.update_trace(db, trace_id, change, step_mark))
 
-    async def update_step(
-        self, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
-    ) -> ReasoningStep | None:
+    async def update_step(self, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
         return await self._writer.write(lambda db: writes.update_step(db, step_id, change, mark))
 
     async def update_call(self, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
@@ -108,11 +105,7 @@ class SqliteBackend(Backend):
             self._has_deleted_words = True
 
     async def extend_trace(
-        self,
-        trace_id: UUID,
-        change: Callable[[ReasoningTrace], ReasoningTrace],
-        steps: Sequence[ReasoningStep],
-        mark: str,
+        self, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
     ) -> ReasoningTrace | None:
         return await self._writer.write(lambda db: writes.extend_trace(db, trace_id, change, steps, mark))
 

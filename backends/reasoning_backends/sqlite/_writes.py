@@ -18,7 +18,7 @@ from reasoning_memory.backend import (
     step_row,
     trace_row,
 )
-from reasoning_memory.backend._merging import replaced_by
+from reasoning_memory.backend._merging import StepChange, TraceChange, replaced_by
 from reasoning_memory.backend._rows import CHANGING_TRACE_FIELDS
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
@@ -73,9 +73,7 @@ def add_call(db: Connection, call: ToolCall, observation: str | None, mark: str)
     return call
 
 
-def update_trace(
-    db: Connection, trace_id: UUID, change: Callable[[ReasoningTrace], ReasoningTrace], step_mark: str | None
-) -> ReasoningTrace | None:
+def update_trace(db: Connection, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
     found = reads.traces(db, "WHERE id = ?", (str(trace_id),), with_steps=False)
     if not found:
         return None
@@ -87,9 +85,7 @@ def update_trace(
     return trace
 
 
-def update_step(
-    db: Connection, step_id: UUID, change: Callable[[ReasoningStep], ReasoningStep], mark: str
-) -> ReasoningStep | None:
+def update_step(db: Connection, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
     found = reads.steps(db, "s.id = ?", (str(step_id),))
     if not found:
         return None
@@ -137,11 +133,7 @@ def merge_traces(db: Connection, merges: Sequence[Merge], mark: str) -> int:
 
 
 def extend_trace(
-    db: Connection,
-    trace_id: UUID,
-    change: Callable[[ReasoningTrace], ReasoningTrace],
-    steps: Sequence[ReasoningStep],
-    mark: str,
+    db: Connection, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
 ) -> ReasoningTrace | None:
     if (trace := update_trace(db, trace_id, change, None)) is None:
         return None
