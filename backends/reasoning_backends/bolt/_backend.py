@@ -6,10 +6,7 @@ from uuid import UUID
 from reasoning_memory import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall
 from reasoning_memory.backend import (
     Backend,
-    Backlog,
-    EmbedderId,
     Merge,
-    Pending,
     ToolCounts,
     TraceQuery,
     Vector,
@@ -24,7 +21,7 @@ from . import _writes as writes
 from ._run_index import BoltRunIndex
 from ._search import Searcher
 from ._server import Server
-from ._vector_rows import VectorRows
+from ._vector_rows import VectorMethods
 
 
 async def open_backend(
@@ -53,7 +50,7 @@ async def open_backend(
     return BoltBackend(server, f"database {server.database} {database_id[:16]}")
 
 
-class BoltBackend(Backend):
+class BoltBackend(VectorMethods, Backend):
     name = "bolt"
     capabilities = frozenset(Capability)
     keeps_grades = True
@@ -61,7 +58,6 @@ class BoltBackend(Backend):
     def __init__(self, server: Server, location: str) -> None:
         self.location = location
         self._server = server
-        self._vectors = VectorRows(server)
         self._searcher = Searcher(server)
         self.read_only = server.read_only
         if server.has_our_indexes:
@@ -131,24 +127,6 @@ class BoltBackend(Backend):
 
     async def tool_counts_of_user(self, user_identifier: str) -> list[ToolCounts]:
         return await tools.counts_of_user(self._server, user_identifier)
-
-    async def backlog(self, limit: int, mark_prefix: str) -> Backlog:
-        return await self._vectors.backlog(limit, mark_prefix)
-
-    async def waiting_tasks(self, limit: int) -> Backlog:
-        return await self._vectors.waiting_tasks(limit)
-
-    async def claim_embedder(self, embedder: EmbedderId) -> EmbedderId:
-        return await self._vectors.claim_embedder(embedder)
-
-    async def put_vectors(self, rows: Sequence[tuple[Pending, Vector | None]]) -> None:
-        await self._vectors.put_vectors(rows)
-
-    async def get_vectors(self, trace_ids: Sequence[UUID], with_steps: bool) -> dict[UUID, Vector | None]:
-        return await self._vectors.get_vectors(trace_ids, with_steps)
-
-    async def reset_vectors(self, embedder: EmbedderId | None, mark: str) -> None:
-        await self._vectors.reset_vectors(embedder, mark)
 
     async def nearest_traces(self, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
         return await self._searcher.traces(query)

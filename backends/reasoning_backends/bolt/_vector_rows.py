@@ -29,13 +29,15 @@ _BACKLOG_OF_TASKS = _backlog_query(TRACES)
 _BACKLOG_OF_PASSAGES = _backlog_query(PASSAGES)
 
 
-class VectorRows:
-    def __init__(self, server: Server) -> None:
-        self._server = server
-        self._indexed_size: int | None = None
+class VectorMethods:
+    """The part of `BoltBackend` that looks after vectors."""
 
-    async def backlog(self, limit: int, prefix: str) -> Backlog:
-        return await self._waiting(_BACKLOG_OF_PASSAGES if prefix == PASSAGE_MARK else _BACKLOG, limit, prefix)
+    _server: Server
+    _indexed_size: int | None = None
+
+    async def backlog(self, limit: int, mark_prefix: str) -> Backlog:
+        cypher = _BACKLOG_OF_PASSAGES if mark_prefix == PASSAGE_MARK else _BACKLOG
+        return await self._waiting(cypher, limit, mark_prefix)
 
     async def waiting_tasks(self, limit: int) -> Backlog:
         return await self._waiting(_BACKLOG_OF_TASKS, limit, "")
