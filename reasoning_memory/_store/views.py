@@ -10,13 +10,12 @@ from uuid import UUID
 from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCallStatus, calls_of
 from .._model.turns import TurnData, closing_messages
 from .._redaction.redactor import REDACTED
-from ..backend._rows import CHANGING_TRACE_FIELDS
+from ..backend._rows import CHANGING_TRACE_FIELDS, FIXED_TRACE_FIELDS
 
 #: The metadata key for the verdict that a run came with. A `success` that differs from it is someone's grade.
 SOURCE_SUCCESS = "source_success"
 
 _SET_BY_READERS = (SOURCE_SUCCESS, UNTIMED_KEY, "closing_messages", "attachments", "steps_before_task")
-_FIXED_TRACE_FIELDS = ("session_id", "user_identifier", "task", "started_at")
 _WRITERS_FIELDS = [name for name in CHANGING_TRACE_FIELDS if name not in ("lesson", "graded_at", "metadata")]
 
 # A log with no times gets new ones at each reading, so they do not show that a run has changed.
@@ -83,7 +82,7 @@ class RunView:
         earlier, trace = self.earlier, self.trace
         if earlier is None or self.piece_ids or len(trace.steps) < len(earlier.steps):
             return None
-        if any(getattr(earlier, name) != getattr(trace, name) for name in _FIXED_TRACE_FIELDS):
+        if any(getattr(earlier, name) != getattr(trace, name) for name in FIXED_TRACE_FIELDS):
             return None
         changed = [(old, new) for old, new in zip_longest(earlier.steps, trace.steps) if old is not new and old != new]
         if any(old and (old.id, old.created_at) != (new.id, new.created_at) for old, new in changed):

@@ -16,6 +16,8 @@ M = TypeVar("M", bound=Model)
 #: A model's fields by name, each of them text, a number, a bool or None.
 Row = dict[str, Any]
 
+#: The fields of a trace that only replacing it can change.
+FIXED_TRACE_FIELDS = ("session_id", "user_identifier", "task", "started_at")
 #: The fields that `Backend.update_trace` may change.
 CHANGING_TRACE_FIELDS = (
     *("outcome", "success", "error_kind", "metrics", "related_entities", "completed_at"),

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
 from reasoning_memory.backend import TraceQuery, attach_calls, attach_steps, read_call, read_step, read_trace
+from reasoning_memory.backend._rows import CHANGING_STEP_FIELDS, CHANGING_TRACE_FIELDS, FIXED_TRACE_FIELDS
 
 from ._filters import selection
 from ._session import Session
@@ -13,19 +14,9 @@ from ._session import Session
 #: A trace's place in a scan.
 Position = tuple[datetime, UUID]
 
-TRACE_COLUMNS = (
-    *("id", "session_id", "task", "outcome", "success", "error_kind", "metrics", "user_identifier"),
-    *("triggered_by_message_id", "related_entities", "started_at", "completed_at", "metadata", "lesson", "graded_at"),
-    "generate_embedding",
-)
-STEP_COLUMNS = (
-    *("id", "trace_id", "step_number", "thought", "action", "observation", "created_at", "metadata"),
-    "generate_embedding",
-)
-CALL_COLUMNS = (
-    *("id", "step_id", "tool_name", "arguments", "result", "status", "duration_ms", "error", "message_id"),
-    *("touched_entities", "created_at", "metadata"),
-)
+TRACE_COLUMNS = ("id", *FIXED_TRACE_FIELDS, *CHANGING_TRACE_FIELDS, "generate_embedding")
+STEP_COLUMNS = ("id", "trace_id", "step_number", "created_at", *CHANGING_STEP_FIELDS, "generate_embedding")
+CALL_COLUMNS = tuple(ToolCall.model_fields)
 _PAGE = 100
 
 

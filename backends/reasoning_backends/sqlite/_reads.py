@@ -17,6 +17,7 @@ from reasoning_memory.backend import (
     read_trace,
     to_micros,
 )
+from reasoning_memory.backend._rows import CHANGING_TRACE_FIELDS, FIXED_TRACE_FIELDS
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 from ._filters import selection
@@ -24,23 +25,7 @@ from ._filters import selection
 #: A trace's place in a scan: its start in microseconds, and its id.
 Position = tuple[int, str]
 
-TRACE_COLUMNS = (
-    "id",
-    "session_id",
-    "task",
-    "outcome",
-    "success",
-    "error_kind",
-    "metrics",
-    "user_identifier",
-    "triggered_by_message_id",
-    "related_entities",
-    "started_at",
-    "completed_at",
-    "metadata",
-    "lesson",
-    "graded_at",
-)
+TRACE_COLUMNS = ("id", *FIXED_TRACE_FIELDS, *CHANGING_TRACE_FIELDS)
 STEP_COLUMNS = ("id", "step_number", "thought", "action", "observation", "created_at", "metadata")
 CALL_COLUMNS = tuple(name for name in ToolCall.model_fields if name != "step_id")
 
