@@ -21,7 +21,7 @@ from .._search.finding import Finder
 from .._search.matching import Matcher
 from .._search.similar import SimilaritySearch
 from ..backend import Backend, Vector
-from ..backend._merging import kept_from_embedder
+from ..backend._growing import private_rows
 from .batches import without_repeats
 from .older_backends import brought_up_to_date
 
@@ -84,19 +84,9 @@ class Engine:
     async def put_batch(self, traces: Sequence[ReasoningTrace], vectors: Mapping[UUID, Vector | None]) -> None:
         """Stores traces that have been through `intake`."""
         backend, distinct = self.require(), without_repeats(traces)
-        private = dict.fromkeys(await self._kept_from_embedder(distinct))
+        private = await private_rows(backend, distinct)
         await backend.put_traces(distinct, self.vectors.mark(), {**vectors, **private})
         self.vectors.wake()
-
-    async def _kept_from_embedder(self, traces: Sequence[ReasoningTrace]) -> set[UUID]:
-        """The rows that say so themselves, and those that replace a stored row that did."""
-        ids = kept_from_embedder(traces)
-        if Capability.SEARCH in self.backend.capabilities and (
-            held := await self.backend.held_ids([trace.id for trace in traces])
-        ):
-            stored = await self.backend.get_vectors(list(held), with_steps=True)
-            ids |= {id for id, vector in stored.items() if vector is None}
-        return ids
 
     async def put_or_refuse(
         self, traces: Sequence[ReasoningTrace], vectors: Mapping[UUID, Vector | None]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import UUID
 
 from .._model.errors import InvalidInputError
 from .._model.records import UNTIMED_KEY, Capability, Model, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
@@ -49,6 +50,15 @@ async def extend_trace(
     return await _store(backend, stored, change(stored).model_copy(update={"steps": all_steps}), change, mark)
 
 
+async def private_rows(backend: "Backend", traces: Sequence[ReasoningTrace]) -> dict[UUID, None]:
+    """The rows that never get a vector: those that say so themselves, and those that replace a stored row that did."""
+    ids = kept_from_embedder(traces)
+    if Capability.SEARCH in backend.capabilities and (held := await backend.held_ids([trace.id for trace in traces])):
+        stored = await backend.get_vectors(list(held), with_steps=True)
+        ids |= {id for id, vector in stored.items() if vector is None}
+    return dict.fromkeys(ids)
+
+
 async def _merge_one(backend: "Backend", merge: Merge, mark: str) -> None:
     found = {trace.id: trace for trace in await backend.get_traces(MergePlan.ids_to_read([merge]), with_steps=True)}
     stored, pieces = found.pop(merge.trace_id, None), list(found.values())
@@ -73,11 +83,7 @@ async def _store(
 ) -> ReasoningTrace | None:
     """Gives None if the trace has been deleted meanwhile."""
     if stored is None or not _has_only_grown(stored, merged, Capability.UPDATE in backend.capabilities):
-        private = kept_from_embedder([merged])
-        if stored and Capability.SEARCH in backend.capabilities:
-            vectors = await backend.get_vectors([stored.id], with_steps=True)
-            private |= {id for id, vector in vectors.items() if vector is None}
-        await backend.put_traces([merged], mark, dict.fromkeys(private))
+        await backend.put_traces([merged], mark, await private_rows(backend, [merged]))
         return merged
     for before, step in zip_longest(stored.steps, merged.steps):
         await _grow_step(backend, before, step, mark)
