@@ -167,9 +167,8 @@ class Outbox:
         queue = self._queue()
         if tasks := list(queue.tasks):
             queue.flushed_at = time.monotonic()
-        return not concurrent.futures.wait(
-            tasks, seconds if self.may_block and not _is_delivering.get() else 0
-        ).not_done
+        may_wait = self.may_block and not _is_delivering.get()
+        return not concurrent.futures.wait(tasks, seconds if may_wait else 0).not_done
 
     async def before_store_closes(self) -> None:
         """Lets what waits be stored first."""

@@ -267,12 +267,8 @@ class RecordingContract(Fixtures):
             async with StreamingTraceRecorder(client, session, "bad"):
                 raise KeyError("lost")
         bad, good = await client.get_session_traces(session)
-        assert (good.id, good.steps[1].id, good.success, good.outcome) == (
-            recorder.trace_id,
-            recorder.step_id,
-            True,
-            "done",
-        )
+        assert (good.id, good.steps[1].id) == (recorder.trace_id, recorder.step_id)
+        assert (good.success, good.outcome) == (True, "done")
         assert [step.observation for step in good.steps] == [None, "seen"]
         assert (bad.success, bad.error_kind, bad.outcome) == (False, "KeyError", "KeyError: 'lost'")
 

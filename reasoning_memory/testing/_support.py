@@ -58,11 +58,8 @@ class Clients:
         if backend.location != self._engine.backend.location:  # It lives in memory, so there is only the one.
             await backend.close()
             backend = _Shared(self._engine.backend)  # type: ignore[assignment]
-        client = Store(
-            Engine(
-                backend, CheckedEmbedder(embedder, timeout) if embedder else None, Intake(redact), self._engine.reopen
-            )
-        )
+        checked = CheckedEmbedder(embedder, timeout) if embedder else None
+        client = Store(Engine(backend, checked, Intake(redact), self._engine.reopen))
         return await self._stack.enter_async_context(client)
 
 

@@ -4,14 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from uuid import UUID
 
 from reasoning_memory import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall
-from reasoning_memory.backend import (
-    Backend,
-    Merge,
-    ToolCounts,
-    TraceQuery,
-    Vector,
-    VectorQuery,
-)
+from reasoning_memory.backend import Backend, Merge, ToolCounts, TraceQuery, Vector, VectorQuery
 from reasoning_memory.backend._merging import StepChange, TraceChange
 
 from . import _reads as reads

@@ -50,9 +50,8 @@ class Sender:
 
     async def conversation_of(self, trace_id: UUID | None) -> str | None:
         """None for an unknown trace. The conversation is made when the session's first step needs it."""
-        if (
-            place := await self._ledger_file.read(lambda db: ledger.place_of_trace(db, trace_id))
-        ) is None or not trace_id:
+        place = await self._ledger_file.read(lambda db: ledger.place_of_trace(db, trace_id))
+        if place is None or not trace_id:
             return None
         session_id, conversation = place
         if conversation is None:

@@ -57,10 +57,8 @@ class SameOriginWrites:
 
         headers = Headers(scope=scope)
         own = [None, *(f"{scheme}://{headers.get('host')}" for scheme in ("http", "https"))]
-        foreign = headers.get("origin") not in own or headers.get("sec-fetch-site", "none") not in (
-            "same-origin",
-            "none",
-        )
+        site = headers.get("sec-fetch-site", "none")
+        foreign = headers.get("origin") not in own or site not in ("same-origin", "none")
         refused = foreign and scope["method"] not in ("GET", "HEAD")
         app = PlainTextResponse("Cross-site writes are refused.", 403) if refused else self._app
         await app(scope, receive, with_headers)
@@ -96,10 +94,7 @@ def build_app(store: Store, hosts: Sequence[str] = ("127.0.0.1", "localhost"), u
             *(Route(path, partial(handler, viewer), methods=["POST"]) for path, handler in forms.items()),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
-        middleware=[
-            Middleware(TrustedHostMiddleware, allowed_hosts=hosts),
-            Middleware(SameOriginWrites),
-        ],
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts), Middleware(SameOriginWrites)],
         exception_handlers=dict.fromkeys((ReasoningMemoryError, 404), partial(error.show, viewer)),
     )
 
