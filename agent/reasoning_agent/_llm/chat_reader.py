@@ -29,9 +29,7 @@ class ChatReader(TurnReader):
     """Takes the reasoning from whichever field or tag the server puts it in."""
 
     def __init__(self, token_limit: int | None = None) -> None:
-        super().__init__()
-        self._token_limit = token_limit
-        self._refused = False
+        super().__init__(token_limit)
         self._tags = TagSplitter()
         self._calls = CallPieces()
         self._reasoning: list[str] = []
@@ -39,7 +37,6 @@ class ChatReader(TurnReader):
         self._content: list[str] = []
         self._reasoning_key: str | None = None
         self._details: list[dict[str, Any]] = []
-        self._usage: dict[str, int] | None = None
         self._finish_reason: Any = None
 
     def _feed(self, chunk: dict[str, Any]) -> list[Event]:
@@ -132,5 +129,4 @@ class ChatReader(TurnReader):
         if has_calls and self._finish_reason == "refusal":
             return "the model refused in the middle of a call"
         # vLLM labels a call that the limit cut short as `tool_calls`.
-        at_limit = self._token_limit and (self._usage or {}).get("completion_tokens", 0) >= self._token_limit
-        return TOKEN_LIMIT if has_calls and at_limit else why_cut_off(self._finish_reason)
+        return TOKEN_LIMIT if has_calls and self._is_at_token_limit() else why_cut_off(self._finish_reason)

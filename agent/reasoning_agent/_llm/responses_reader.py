@@ -56,15 +56,12 @@ class ResponsesReader(TurnReader):
     """Passes over the kinds of event and item that it does not know."""
 
     def __init__(self, token_limit: int | None = None) -> None:
-        super().__init__()
-        self._token_limit = token_limit
+        super().__init__(token_limit)
         self._items: dict[Any, _Item] = {}
         self._call_count = 0
         #: For reasoning and for messages, the part that the last text belonged to.
         self._last_part: dict[str, Any] = {}
-        self._usage: dict[str, int] | None = None
         self._cut_off: str | None = STOPPED_EARLY
-        self._refused = False
 
     def _feed(self, chunk: dict[str, Any]) -> list[Event]:
         self._count(0)
@@ -126,8 +123,7 @@ class ResponsesReader(TurnReader):
                 events += self._close(key, fields)
         if response.get("status") == "completed":
             # llama.cpp calls a response complete even when the limit cut it short.
-            at_limit = self._token_limit and (self._usage or {}).get("completion_tokens", 0) >= self._token_limit
-            self._cut_off = TOKEN_LIMIT if at_limit else None
+            self._cut_off = TOKEN_LIMIT if self._is_at_token_limit() else None
         else:
             reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
             self._cut_off = why_cut_off(reason) or f"the server left it incomplete ({reason})"

@@ -82,8 +82,11 @@ class Turn:
 class TurnReader(ABC):
     """Puts a turn together from a stream's JSON values. The turn is the same wherever its text was cut into pieces."""
 
-    def __init__(self) -> None:
+    def __init__(self, token_limit: int | None = None) -> None:
         self.saw_end_marker = False
+        self._token_limit = token_limit
+        self._usage: dict[str, int] | None = None
+        self._refused = False
         self._size = 0
 
     def feed(self, chunk: Any) -> list[Event]:
@@ -103,6 +106,9 @@ class TurnReader(ABC):
 
     @abstractmethod
     def _feed(self, chunk: dict[str, Any]) -> list[Event]: ...
+
+    def _is_at_token_limit(self) -> bool:
+        return bool(self._token_limit and (self._usage or {}).get("completion_tokens", 0) >= self._token_limit)
 
     def _count(self, size: int) -> None:
         self._size += size + _PIECE_SIZE
