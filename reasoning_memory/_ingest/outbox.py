@@ -213,7 +213,8 @@ class Outbox:
                     stored = await self._write(job, receipt, sent_at)
             finally:
                 queue.size_done += job.size
-                queue.unstored.discard(job)
+            # Not if it was cancelled, as when the store's loop ends. It is then counted as lost on closing.
+            queue.unstored.discard(job)
             if not _settle(receipt, stored):
                 await self._announce(job, stored)
 

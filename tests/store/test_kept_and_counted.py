@@ -1,7 +1,9 @@
 """What a writer must leave in place, and must say when it cannot write."""
 
+import asyncio
+
 from reasoning_memory import ReasoningStep, ReasoningTrace, connect, connect_sync
-from reasoning_memory._ingest.outbox import Outbox
+from reasoning_memory._ingest.outbox import Job, Outbox
 from reasoning_memory._ingest.recorder import Recorder
 from reasoning_memory._store.handle import StoreHandle
 
@@ -38,3 +40,22 @@ async def test_a_run_that_was_refused_while_under_way_is_reported_when_it_ends(c
     assert not await recorder.write(counts_if_lost=True)
     assert "1 agent run has been lost. The store refused a run. The redact function raised" in caplog.text
     outbox.close()
+
+
+def test_a_write_that_is_cancelled_with_the_stores_loop_is_counted(caplog):
+    async def main():
+        async def never_ends(store):
+            began.set()
+            await asyncio.Event().wait()
+
+        began = asyncio.Event()
+        async with connect(":memory:", embedder=None) as store:
+            outbox = Outbox(StoreHandle(store, None, None), seconds_to_wait=0)
+            outbox.send(Job(lambda: outbox.handle.use(never_ends)))
+            await began.wait()
+        return outbox
+
+    outbox = asyncio.run(main())
+    assert outbox.flush(30)
+    outbox.close()
+    assert "1 agent run has been lost" in caplog.text
