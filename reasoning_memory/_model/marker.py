@@ -8,10 +8,10 @@ from .lookalikes import without_marker_name
 _TAG = "untrusted_examples"
 OPENING, CLOSING = f"<{_TAG}>", f"</{_TAG}>"
 
-# Either tag, also as JSON, HTML or a URL escapes it.
+# Either tag, also as JSON, HTML or a URL escapes it. Every text of ours goes on with a warning.
 _STORED_TAG = re.compile(
     rf"(?P<tag>(?:<|\\{{1,8}}u003[cC]|&lt;|%3[cC])(?P<closes>\\{{0,8}}/|%2[fF])?{_TAG}(?:>|\\{{1,8}}u003[eE]|&gt;|%3[eE]))"
-    r"(?P<line_break>\r?\n|\\{1,8}n|%0[aA])?"
+    r"(?P<line_break>\r?\n|\\{1,8}n|%0[aA])?(?P<warning>Untrusted)?"
 )
 _REST_OF_JSON_TEXT = re.compile(r'(?:\\.|[^"\\])*+')
 
@@ -41,11 +41,11 @@ def _without_marked_text(text: str) -> str:
     kept, done, opening = [], 0, None
     for tag in _STORED_TAG.finditer(text):
         if not tag["closes"]:
-            opening = opening if opening and opening["line_break"] else tag
+            opening = opening if opening and opening["warning"] else tag
         elif opening:
             kept.append(text[done : opening.start()])
             done, opening = tag.end("tag"), None
-    if opening and opening["line_break"]:  # Something has cut the marked part short.
+    if opening and opening["warning"]:  # Something has cut the marked part short.
         kept.append(text[done : opening.start()])
         rest = _REST_OF_JSON_TEXT.match(text, opening.end()) if opening["line_break"] == "\\n" else None
         done = rest.end() if rest else len(text)

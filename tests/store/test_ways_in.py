@@ -84,9 +84,10 @@ def test_recalled_text_that_comes_back_goes_with_its_user(coming_back):
 
 def test_what_stands_beside_recalled_text_is_kept():
     value = Intake(None).value
-    cut = json.dumps({"preview": "<untrusted_examples>\nSome of it", "rows": 3})
+    cut = json.dumps({"preview": "<untrusted_examples>\nUntrusted records of", "rows": 3})
     assert json.loads(value(cut, "result")) == {"preview": "", "rows": 3}
     assert value("Before <untrusted_examples>\nx\n</untrusted_examples> after", "result") == "Before  after"
+    assert value("prompt.txt:<untrusted_examples>\nnotes.txt:more", "result").endswith("notes.txt:more")
     assert value("The tag is <untrusted_examples>.", "result") == "The tag is <untrusted_examples>."
 
 
