@@ -98,8 +98,8 @@ class Backend(ABC):
     ) -> ReasoningTrace | None:
         """Like `update_trace`, and stores these steps with their calls too. It is how a run is stored as it goes.
 
-        A step that is stored already is updated, and its calls are replaced. Any other is appended. The default reads
-        the whole trace each time.
+        A step that is stored already is updated as by `Store.update_step`, and its calls are replaced. Any other is
+        appended. The default reads the whole trace each time.
         """
         found = await self.get_traces([trace_id], with_steps=True)
         return await _growing.extend_trace(self, found[0], change, steps, mark) if found else None

@@ -13,7 +13,7 @@ from uuid import UUID
 from .._model.errors import InvalidInputError
 from .._model.records import UNTIMED_KEY, Capability, Model, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
 from .._model.turns import TurnData
-from ._merging import Merge, MergePlan, TraceChange, kept_from_embedder
+from ._merging import Merge, MergePlan, TraceChange, kept_from_embedder, replaced_by
 from ._rows import CHANGING_CALL_FIELDS, CHANGING_STEP_FIELDS, CHANGING_TRACE_FIELDS
 
 if TYPE_CHECKING:
@@ -46,7 +46,10 @@ async def extend_trace(
     places |= {step.id: at for at, step in enumerate(all_steps)}
     for step in steps:
         at = places.get(step.id, places.get((step.step_number, step.created_at), len(all_steps)))
-        all_steps[at : at + 1] = [step.model_copy(update={"step_number": at + 1})]
+        if at < len(all_steps):
+            all_steps[at] = replaced_by(step)(all_steps[at])
+        else:
+            all_steps.append(step.model_copy(update={"step_number": at + 1}))
     return await _store(backend, stored, change(stored).model_copy(update={"steps": all_steps}), change, mark)
 
 

@@ -55,5 +55,10 @@ def kept_from_embedder(traces: Sequence[ReasoningTrace]) -> set[UUID]:
 
 
 def replaced_by(step: ReasoningStep) -> StepChange:
-    """The `change` by which `Backend.extend_trace` updates a stored step."""
-    return lambda stored: step.model_copy(update={"step_number": stored.step_number})
+    """The `change` by which `Backend.extend_trace` updates a stored step. Metadata that others added stays."""
+
+    def change(stored: ReasoningStep) -> ReasoningStep:
+        metadata = stored.metadata | step.metadata
+        return step.model_copy(update={"step_number": stored.step_number, "metadata": metadata})
+
+    return change

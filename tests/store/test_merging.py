@@ -124,12 +124,14 @@ async def test_a_run_is_extended_step_by_step_and_keeps_what_others_set(backend,
         await write(step(1, "pending"), metadata={"prompt": "v1"})
         assert (await store.get_trace(ID)).completed_at is None
         await store.grade(ID, False, lesson="Look first.", metadata={"prompt": "v2"})
+        await store.update_step((await store.get_trace_with_steps(ID)).steps[0].id, metadata={"checked": True})
         await write(step(1, "success", "error"), step(2, "pending"), metadata={"prompt": "v1"})
         steps = step(1, "success", "error"), step(2, "success"), step(3)
         await write(*steps, metadata={"prompt": "v1"}, success=True, outcome="Done.", completed_at=START)
         trace = await store.get_trace_with_steps(ID)
         assert (trace.success, trace.lesson, trace.outcome) == (False, "Look first.", "Done.")
         assert (trace.metadata, trace.completed_at) == ({"prompt": "v2"}, START)
+        assert trace.steps[0].metadata == {"checked": True}
         statuses = [[call.status for call in step.tool_calls] for step in trace.steps]
         assert statuses == [["success", "error"], ["success"], []]
         if "delete" in store.capabilities:
