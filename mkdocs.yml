@@ -56,6 +56,7 @@ nav:
       - finding.md
       - viewer.md
       - recall.md
+      - pitfalls.md
       - similar.md
   - Run it:
       - team.md

@@ -12,5 +12,5 @@ for source in "$scratch"/dist/*.whl "git+file://$checkout"; do
   env -u NVIDIA_API_KEY -u NVCF_API_KEY -u NVIDIA_BASE_URL -u OPENAI_API_KEY -u OPENAI_BASE_URL -u REASONING_MEMORY_URL \
     venv/bin/reasoning-agent demo > shown
   grep 'The reworded task recalled .*: What is' shown
-  grep 'get_math_answer failed once.*\*\* 10' shown
+  grep 'get_math_answer failed with.*\*\* 10' shown
 done

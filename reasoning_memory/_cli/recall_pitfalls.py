@@ -49,16 +49,17 @@ async def recall(
 
 async def pitfalls(
     tool: Annotated[str | None, typer.Argument(help="Only this tool.")] = None,
-    error: Annotated[str | None, typer.Option(help="Only errors of this text's kind.")] = None,
+    error: Annotated[str | None, typer.Option(help="Only the kinds that this output states.")] = None,
     limit: cli.LimitOption = 10,
     user: cli.UserOption = None,
+    scope: cli.ScopeOption = None,
     as_json: cli.JsonOption = False,
     store: cli.StoreOption = None,
     embedder: cli.EmbedderOption = "local",
 ) -> None:
     """Print tools' errors by kind, and what got past them."""
     async with cli.open_existing(store, embedder) as opened:
-        found = await opened.get_pitfalls(tool, error=error, limit=limit, user_identifier=user)
+        found = await opened.get_pitfalls(tool, error=error, limit=limit, user_identifier=user, scope=scope)
     if as_json:
         return print_json(found)
     if not found:

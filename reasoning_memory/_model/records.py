@@ -241,11 +241,15 @@ class Pitfall(Model):
     #: The error's text, with "<value>" in place of what differs from one time to the next.
     pattern: str
     count: int = 0
-    #: The errors after which the same tool worked in the same run.
+    #: The errors that their run found a fix for.
     recovered: int = 0
-    #: What differed when it last worked; None if it never did.
+    #: The fix that most runs confirm, in words that end with how many do and when; None if there is none.
     fix: str | None = None
-    #: Up to 50 of the runs: first those that recovered, then the newest.
+    #: The calls that the fix consists of, in order, ending with the one that worked.
+    fix_calls: list[ToolCall] = Field(default_factory=list)
+    #: True if the fix tells a model something that the error does not. Put no other pitfall into a prompt.
+    worth_showing: bool = False
+    #: Up to 50 of the runs: the one that `fix_calls` are from, the others that recovered, and then the newest.
     trace_ids: list[UUID] = Field(default_factory=list)
 
 

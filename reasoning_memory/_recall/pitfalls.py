@@ -1,47 +1,111 @@
 """`get_pitfalls`: a tool's errors by kind, and what got past them."""
 
+import asyncio
+from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+from uuid import UUID
 
-from .._index.failures import fits_loosely, pattern_of
-from .._model.records import Pitfall
+from .._index.failures import last_fixes_of
+from .._index.failures.patterns import fits_loosely, kinds_in
+from .._index.failures.statements import output_text
+from .._model.records import Pitfall, ReasoningTrace
 from .._search.catalogue import Catalogue
-from ..backend import Failure, RunIndex, TraceQuery
-from .fixes import fix_in
+from ..backend import Failure, FailureIndex, FailureQuery
+from .fix_wording import confirmation, describe
+from .fix_worth import is_worth_showing
 
 _CITED_TRACES = 50
+# A kind's fixes are counted among this many of the newest runs that have one.
+_RUNS_COMPARED = 200
+# Many fixes are not worth showing, so more kinds are read than are wanted.
+_KINDS_READ_FOR_ONE = 4
+# Up to this length, an error is read on the event loop.
+_SHORT_ERROR = 20_000
 
 
-async def pitfalls(
-    catalogue: Catalogue, tool_names: Collection[str] | None, error: str | None, limit: int, user: str | None
+class _Runs(NamedTuple):
+    """The runs that met one kind of error. Those that confirm its best fix come first, newest first."""
+
+    kind: Failure
+    ids: list[UUID]
+    confirming: int
+    #: True if there are older runs with a fix, which were not counted.
+    has_more: bool
+
+
+async def pitfalls(catalogue: Catalogue, query: FailureQuery, error: str | None = None) -> list[Pitfall]:
+    """The commonest first. With `error`, only those of the kinds that it states."""
+    index = await catalogue.failure_index(query.user_identifier)
+    kinds = await index.totals(query) if error is None else await _kinds_of(error, index, query)
+    return await _pitfalls_of(kinds, catalogue, index, query, error)
+
+
+async def pitfalls_worth_showing(
+    catalogue: Catalogue, tool_names: Collection[str], limit: int, user: str | None, scope: str | None
 ) -> list[Pitfall]:
-    """The commonest first. `tool_names=None` is every tool."""
-    source = await catalogue.index_for(TraceQuery(user_identifier=user))
-    if error is None:
-        kinds = await source.failure_totals(tool_names, None, user)
-    else:
-        kinds = await _of_the_errors_kind(source, tool_names, pattern_of(error), user)
-    kinds = sorted(kinds, key=lambda kind: (-kind.errors, kind.tool_name, kind.pattern))[:limit]
-    cited = [await source.runs_with_failure(kind.tool_name, kind.pattern, user, _CITED_TRACES) for kind in kinds]
-    recoveries = {ids[0] for kind, ids in zip(kinds, cited, strict=True) if kind.recovered and ids}
-    traces = {trace.id: trace for trace in await catalogue.backend.get_traces(list(recoveries), with_steps=True)}
-    return [
-        Pitfall(
-            tool_name=kind.tool_name,
-            pattern=kind.pattern,
-            count=kind.errors,
-            recovered=kind.recovered,
-            fix=fix_in(traces[ids[0]], kind.tool_name, kind.pattern) if ids[0] in traces else None,
-            trace_ids=ids,
-        )
-        for kind, ids in zip(kinds, cited, strict=True)
-        if ids  # Its last run may just have been deleted.
-    ]
+    """Those of these tools' pitfalls that are worth a model's reading before any call has failed, commonest first."""
+    if not tool_names:
+        return []
+    query = FailureQuery(user_identifier=user, scope=scope, tool_names=tool_names, only_recovered=True)
+    index = await catalogue.failure_index(user)
+    kinds = await index.totals(replace(query, limit=_KINDS_READ_FOR_ONE * limit))
+    by_fix: dict[str | None, Pitfall] = {}
+    while kinds and len(by_fix) < limit:
+        for pitfall in await _pitfalls_of(kinds[:limit], catalogue, index, query, None):
+            if pitfall.worth_showing:
+                by_fix.setdefault(pitfall.fix, pitfall)
+        kinds = kinds[limit:]
+    return list(by_fix.values())[:limit]
 
 
-async def _of_the_errors_kind(
-    source: RunIndex, tool_names: Collection[str] | None, pattern: str, user: str | None
-) -> list[Failure]:
-    kinds = await source.failure_totals(tool_names, pattern, user)
+async def _kinds_of(error: str, index: FailureIndex, query: FailureQuery) -> list[Failure]:
+    stated = kinds_in(error) if len(error) <= _SHORT_ERROR else await asyncio.to_thread(kinds_in, error)
+    patterns = [kind.pattern for kind in stated]
+    if not patterns:
+        return []
     return [
-        kind for kind in kinds if kind.pattern == pattern or (kind.echoes_words and fits_loosely(kind.pattern, pattern))
-    ]
+        kind
+        for kind in await index.totals(replace(query, patterns=patterns, limit=None))
+        if kind.pattern in patterns or any(fits_loosely(kind.pattern, pattern) for pattern in patterns)
+    ][: query.limit]
+
+
+async def _pitfalls_of(
+    kinds: list[Failure], catalogue: Catalogue, index: FailureIndex, query: FailureQuery, error: str | None
+) -> list[Pitfall]:
+    every = [await _runs_of(kind, index, query) for kind in kinds]
+    met = [runs for runs in every if runs.ids]  # A kind's last run may just have been deleted.
+    traces = await catalogue.whole(list({runs.ids[0] for runs in met if runs.confirming}))
+    return await asyncio.to_thread(_with_fixes, met, traces, error) if traces else list(map(_without_fix, met))
+
+
+async def _runs_of(kind: Failure, index: FailureIndex, query: FailureQuery) -> _Runs:
+    runs = await index.runs(kind, query, min(max(kind.recovered, _CITED_TRACES), _RUNS_COMPARED + 1))
+    votes = Counter(fix_key for _, fix_key in runs[:_RUNS_COMPARED] if fix_key is not None)
+    # The runs come newest first, and of equal counts the first that was met is given.
+    best, confirming = votes.most_common(1)[0] if votes else (None, 0)
+    ids = [id for id, _ in sorted(runs, key=lambda run: run[1] != best)[:_CITED_TRACES]]
+    return _Runs(kind, ids, confirming, has_more=any(fix_key is not None for _, fix_key in runs[_RUNS_COMPARED:]))
+
+
+def _without_fix(runs: _Runs) -> Pitfall:
+    tool_name, pattern, _, errors, recovered = runs.kind
+    return Pitfall(tool_name=tool_name, pattern=pattern, count=errors, recovered=recovered, trace_ids=runs.ids)
+
+
+def _with_fixes(every: list[_Runs], traces: list[ReasoningTrace], error: str | None) -> list[Pitfall]:
+    fixes = {
+        (trace.id, *kind): (fix, trace.started_at) for trace in traces for kind, fix in last_fixes_of(trace).items()
+    }
+    at_hand = None if error is None else output_text(error)
+    found = list(map(_without_fix, every))
+    for pitfall, runs in zip(found, every, strict=True):
+        # The run may have changed since it was indexed.
+        if fix_and_time := fixes.get((runs.ids[0], pitfall.tool_name, pitfall.pattern)):
+            fix, time = fix_and_time
+            pitfall.fix = f"{describe(fix)} {confirmation(runs.confirming, runs.has_more, time)}"
+            pitfall.fix_calls = [action.call for action in (*fix.remedies, fix.worked)]
+            pitfall.worth_showing = is_worth_showing(fix, runs.confirming, at_hand)
+    return found

@@ -14,7 +14,7 @@ from .closeness import Candidate, close_runs, latest_repeats
 from .duplicates import Duplicates
 from .highlights import actions_of, main_actions
 from .outdated import OutdatedCalls
-from .pitfalls import pitfalls
+from .pitfalls import pitfalls_worth_showing
 from .preference import by_preference
 from .standing import is_bare_refusal, standing_of
 from .wording import recall_text
@@ -51,7 +51,7 @@ async def recall(
             by_lesson.setdefault(" ".join(trace.lesson.lower().split()), trace.id)
     lessons = await catalogue.whole(list(by_lesson.values())[:_MOST_LESSONS])
     tools = {call.tool_name for trace in (*shown, *lessons) for call in calls_of(trace)}
-    known = await pitfalls(catalogue, tools, None, _MOST_PITFALLS, among.user_identifier) if tools else []
+    known = await pitfalls_worth_showing(catalogue, tools, _MOST_PITFALLS, among.user_identifier, among.scope)
     return recall_text(shown, lessons, known, max_chars, outdated)
 
 

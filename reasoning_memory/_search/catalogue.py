@@ -12,9 +12,10 @@ from uuid import UUID
 from .._embedding.queue import VectorQueue
 from .._model.records import Capability, ReasoningTrace
 from .._runtime.progress import ShowProgress, log_if_long
-from ..backend import Backend, RunIndex, TraceQuery
+from ..backend import Backend, FailureIndex, RunIndex, TraceQuery
 from ..backend._queries import LATER_FILTERS, OPTIONAL_FILTERS
 from .filters import Keep, passes
+from .scanned_failures import ScannedFailures
 from .scanning_index import ScanningIndex, ScanSource
 
 _RUNS_AT_ONCE = 200
@@ -62,6 +63,14 @@ class Catalogue:
             return query
         dropped: dict[str, Any] = dict.fromkeys(set(LATER_FILTERS) - self.backend.applied_filters)
         return replace(query, **dropped)
+
+    async def failure_index(self, user: str | None) -> FailureIndex:
+        """The failures for one lookup among this user's runs: the backend's own, brought up to date, or else a scan."""
+        index = await self.current_index(user)
+        if index and index.failure_index:
+            return index.failure_index
+        finds_failed_tools = index is not None and "failed_tool" in self.backend.applied_filters
+        return ScannedFailures(self._scan_source.traces, finds_failed_tools)
 
     async def current_index(self, user: str | None = None) -> RunIndex | None:
         """Brings the backend's index up to date, and gives it. None if it has none, or runs wait and it is read-only.

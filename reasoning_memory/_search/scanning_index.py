@@ -1,20 +1,18 @@
 """The index of a backend that has none, or whose own is out of date and cannot be written."""
 
-from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
 from .._embedding.queue import VectorQueue
 from .._embedding.sifting import Sifter
 from .._index.facets import canonical, group_key
-from .._index.failures import failures_of
 from .._index.run_entry import counts_of, may_be_embedded
 from .._model.records import ReasoningTrace, duration_ms_of
 from ..backend import (
     Backend,
     Closeness,
-    Failure,
     GroupTotals,
     RunEntry,
     RunIndex,
@@ -43,8 +41,8 @@ class ScanSource:
 class ScanningIndex(RunIndex):
     """Answers the questions of one lookup by reading traces. `queries` are those that the lookup will search with.
 
-    The methods come in the order in which the core calls them: `count_runs` reads what the searches then use, and
-    `failure_totals` reads what `runs_with_failure` uses. A search offers every passing run, for the core to rank.
+    The methods come in the order in which the core calls them: `count_runs` reads what the searches then use.
+    A search offers every passing run, for the core to rank.
     """
 
     def __init__(self, source: ScanSource, queries: Sequence[TraceQuery]) -> None:
@@ -53,8 +51,6 @@ class ScanningIndex(RunIndex):
         self._entries: dict[UUID, RunEntry] = {}
         #: The trace and the step number of each row that may have a vector.
         self._places: dict[UUID, tuple[UUID, int | None]] = {}
-        #: By tool and pattern: each run that has such a failure, newest first.
-        self._failures: dict[tuple[str, str], list[tuple[UUID, Failure]]] = {}
 
     async def waiting_runs(self) -> list[UUID]:
         return []
@@ -103,30 +99,6 @@ class ScanningIndex(RunIndex):
         async for trace in self._source.traces(query):
             add_totals(groups, _totals_of(trace, by))
         return list(groups.values())
-
-    async def failure_totals(
-        self, tool_names: Collection[str] | None, pattern: str | None, user_identifier: str | None
-    ) -> list[Failure]:
-        self._failures = defaultdict(list)
-        async for trace in self._source.traces(TraceQuery(user_identifier=user_identifier)):
-            for failure in failures_of(trace):
-                if tool_names is None or failure.tool_name in tool_names:
-                    self._failures[failure.tool_name, failure.pattern].append((trace.id, failure))
-        return [
-            Failure(
-                *kind,
-                echoes_words=any(failure.echoes_words for _, failure in runs),
-                errors=sum(failure.errors for _, failure in runs),
-                recovered=sum(failure.recovered for _, failure in runs),
-            )
-            for kind, runs in self._failures.items()
-        ]
-
-    async def runs_with_failure(
-        self, tool_name: str, pattern: str, user_identifier: str | None, limit: int
-    ) -> list[UUID]:
-        runs = sorted(self._failures[tool_name, pattern], key=lambda run: not run[1].recovered)
-        return [id for id, _ in runs[:limit]]
 
     async def _passage_rows(self, private: dict[UUID, set[int | None]]) -> list[tuple[UUID, int | None, Vector | None]]:
         """The trace, step number and vector of each passage of these runs. A read-only client embeds none."""

@@ -14,6 +14,7 @@ from .._recall.pitfalls import pitfalls
 from .._recall.recalling import recall
 from .._search.catalogue import advising
 from .._search.filters import query_of
+from ..backend import FailureQuery
 from .engine import Engine
 
 
@@ -82,14 +83,17 @@ class RecallingMethods:
         error: str | None = None,
         limit: int = 10,
         user_identifier: str | None = None,
+        scope: str | None = None,
     ) -> list[Pitfall]:
         """Gives the kinds of error that tools have given, commonest first, each with what got past it.
 
         Args:
             tool_name: Only this tool's.
-            error: Only those of this text's kind. An error that was never seen matches nothing.
+            error: Only those of the kinds that this text states. Give the whole output.
+                An error that was never seen matches nothing.
             limit: The most kinds to give.
             user_identifier: Learn only from this user's traces, or with "" from those that have no user.
+            scope: Learn only from this scope's traces, or with "" from those that have no scope.
 
         Raises:
             InvalidInputError: A name is empty, `error` is not text, or `limit` is negative.
@@ -97,15 +101,16 @@ class RecallingMethods:
         """
         engine = self._engine
         engine.require(Capability.LIST, "get_pitfalls")
+        query = FailureQuery(
+            user_identifier=check.user_filter(user_identifier),
+            scope=check.scope_filter(scope),
+            tool_names=None if tool_name is None else [check.name(tool_name, "tool_name")],
+            limit=check.count(limit, "limit"),
+        )
+        # Redacted as the stored errors were, so that it is of their kind.
+        redacted = None if error is None else engine.intake.text(check.text(error, "error"), "error")
         with advising():
-            return await pitfalls(
-                engine.catalogue,
-                None if tool_name is None else [check.name(tool_name, "tool_name")],
-                # Redacted as the stored errors were, so that it is of their kind.
-                None if error is None else engine.intake.text(check.text(error, "error"), "error"),
-                check.count(limit, "limit"),
-                check.user_filter(user_identifier),
-            )
+            return await pitfalls(engine.catalogue, query, redacted)
 
     async def effect(self, **filters: Unpack[Filters]) -> Effect:
         """Compares the runs that were shown recall with those from which a holdout withheld it.

@@ -3,16 +3,18 @@ It may import `_index`, `_runtime` and `_model`.
 """
 
 from .._index.facets import Facet
-from .._index.failures import Failure
+from .._index.failures import Failure, fix_keys_of
 from .._index.run_entry import Passage, RunEntry
 from .._index.run_words import RunWords
 from .._model.checks import known_id
 from .._model.errors import describe
+from .._model.labels import scope_of
 from .._model.records import FAILED_STATUSES, calls_of, from_micros, to_micros
 from .._model.values import from_json, one_line, storable, to_json
 from .._runtime.retry import check_timeout, retrying
 from .._runtime.urls import sqlite_path
 from ._backend import Backend
+from ._failure_index import FailureIndex, FailureQuery
 from ._merging import Merge, MergePlan
 from ._paging import scan_pages
 from ._queries import SimilarRun, ToolCounts, TraceQuery, VectorQuery
@@ -44,6 +46,8 @@ __all__ = [
     "EmbedderId",
     "Facet",
     "Failure",
+    "FailureIndex",
+    "FailureQuery",
     "GroupTotals",
     "Lease",
     "Merge",
@@ -66,6 +70,7 @@ __all__ = [
     "calls_of",
     "check_timeout",
     "describe",
+    "fix_keys_of",
     "from_json",
     "from_micros",
     "known_id",
@@ -78,6 +83,7 @@ __all__ = [
     "retrying",
     "same_trace",
     "scan_pages",
+    "scope_of",
     "sqlite_path",
     "step_row",
     "storable",

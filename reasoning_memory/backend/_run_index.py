@@ -10,6 +10,7 @@ from uuid import UUID
 from .._index.failures import Failure
 from .._index.run_words import RunWords
 from .._model.values import from_json
+from ._failure_index import FailureIndex
 from ._queries import TraceQuery, VectorQuery
 from ._vectors import Vector
 
@@ -48,6 +49,9 @@ class RunIndex(ABC):
     A write need only note that its run waits. The core has the waiting runs updated before it asks anything else.
     A query's filters always apply before its limit. Only its filters count, not its order, limit or offset.
     """
+
+    #: Without one, pitfalls come from reading the runs in which a tool failed.
+    failure_index: FailureIndex | None = None
 
     @abstractmethod
     async def waiting_runs(self) -> list[UUID]:
@@ -92,17 +96,14 @@ class RunIndex(ABC):
     async def totals(self, by: str | None, query: TraceQuery) -> list[GroupTotals]:
         """A row for each group, in any order. `by` and the keys are those of `Store.summarize`."""
 
-    @abstractmethod
     async def failure_totals(
         self, tool_names: Collection[str] | None, pattern: str | None, user_identifier: str | None
     ) -> list[Failure]:
-        """The runs' failures, added up for each tool and pattern. None is no filter, and the user "" is no user.
+        """No longer called, since an index from before 0.2 may hold older kinds. `failure_index` takes its place."""
+        raise NotImplementedError("RunIndex.failure_totals has given way to RunIndex.failure_index.")
 
-        With a `pattern`, only that one and those with `echoes_words` are needed.
-        """
-
-    @abstractmethod
     async def runs_with_failure(
         self, tool_name: str, pattern: str, user_identifier: str | None, limit: int
     ) -> list[UUID]:
-        """Those that recovered from it come first, and then the newest."""
+        """No longer called, like `failure_totals`."""
+        raise NotImplementedError("RunIndex.runs_with_failure has given way to RunIndex.failure_index.")

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from .._index.failures.statements import short_error
 from .._model.marker import without_marked
 from .._model.records import FAILED_STATUSES, ToolCall, ToolCallStatus
 from .._model.turns import json_or_text, readable
-from .._model.values import clip
 from ._fields import split_content
 
 # How a failure's text opens. A page or a figure may open with the same word: "Error handling", "Sampling Error: …".
@@ -39,7 +39,7 @@ def end_call(call: ToolCall, result: Any, status: ToolCallStatus | None = None) 
     if status is None:
         status = ToolCallStatus.ERROR if _reports_failure(result) else ToolCallStatus.SUCCESS
     call.result, call.status = result, status
-    call.error = clip(readable(result), 1000) or None if status in FAILED_STATUSES else None
+    call.error = short_error(readable(result)) or None if status in FAILED_STATUSES else None
 
 
 def _reports_failure(result: Any) -> bool:

@@ -29,8 +29,10 @@ class RecallingContract(Fixtures):
         common, city, busy = await client.get_pitfalls()
         assert (common.tool_name, common.pattern) == ("pay", "<value> is <value> short on <value>")
         assert (common.count, common.recovered, common.trace_ids) == (3, 2, [fixed.id, stuck.id])
-        assert common.fix == 'Called balance first, then changed card from "Card_2" to "Card_9".'
-        assert (busy.fix, city.fix, city.pattern) == ("A plain retry worked.", None, "No city <value>")
+        assert common.fix == 'Changed card from "Card_2" to "Card_9". Confirmed by 1 run, on 2026-01-01.'
+        assert [call.arguments for call in common.fix_calls] == [{"card": "Card_9"}]
+        assert (busy.fix or "").startswith("A plain retry worked.") and busy.worth_showing
+        assert (city.fix, city.fix_calls, city.pattern) == (None, [], "No city <value>")
         for options, expected in (
             ({"tool_name": "pay", "limit": 1}, [common]),
             ({"error": "Error: Card_77 is 1,200 short on 2027-12-31"}, [common]),
@@ -49,6 +51,34 @@ class RecallingContract(Fixtures):
             await client.delete_trace(fixed.id)
             await client.put_traces([_run(session, "c", 2, id=retried.id)])
             assert await client.get_pitfalls() == [anns]
+
+    async def test_the_fix_that_most_runs_of_a_scope_confirm_is_given(self, client: Store, session: str) -> None:
+        if await refuses(client, Capability.LIST, "get_pitfalls"):
+            return
+
+        def run(minute: int, remedy: str, scope: str | None, **fields: Any) -> ReasoningTrace:
+            failed = _call("sh", "Exit code 2\ndb: connection refused", command="make migrate")
+            calls = failed, _call("sh", command=remedy), _call("sh", command="make migrate")
+            return _run(session, "migrate", minute, *calls, metadata={"scope": scope} if scope else {}, **fields)
+
+        async def best(**among: Any) -> tuple[int, str, Any]:
+            (pitfall,) = await client.get_pitfalls("sh", error="make: building\ndb: connection refused", **among)
+            return pitfall.count, pitfall.fix_calls[0].arguments["command"], pitfall.trace_ids[0]
+
+        runs = [run(0, "db up", "a"), run(1, "db up", "a", user_identifier="a"), run(2, "vpn on", "a")]
+        runs += [run(3, "ssh in", "b"), run(4, "vm up", None), run(5, "db drop", "b", success=False)]
+        await client.put_traces(runs)
+        assert await best() == (6, "db up", runs[1].id)
+        assert await best(scope="a") == (3, "db up", runs[1].id)
+        assert await best(scope="a", user_identifier="") == (2, "vpn on", runs[2].id)
+        assert await best(scope="a", user_identifier="a") == await best(user_identifier="a") == (1, "db up", runs[1].id)
+        assert await best(scope="b") == (2, "ssh in", runs[3].id)
+        assert await best(scope="") == (1, "vm up", runs[4].id)
+        assert await client.get_pitfalls(scope="b", user_identifier="a") == await client.get_pitfalls(scope="c") == []
+        if Capability.UPDATE in client.capabilities:
+            await client.grade(runs[3].id, False)
+            (pitfall,) = await client.get_pitfalls(scope="b")
+            assert (pitfall.count, pitfall.recovered, pitfall.fix) == (2, 0, None)
 
     async def test_recall_shows_what_worked_what_was_learned_and_what_fails(
         self, clients: Clients, session: str

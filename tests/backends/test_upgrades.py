@@ -87,7 +87,7 @@ sqlite3.connect = connect
 rm.connect_sync("sqlite-1.db")"""
     path = shutil.copy(SAMPLES / "sqlite-1.db", ".")
     assert subprocess.run(python(code, statement)).returncode == -9
-    assert (version_of(path), await everything(path), version_of(path)) == (1, TRACES, 2)
+    assert (version_of(path), await everything(path), version_of(path)) == (1, TRACES, 3)
 
 
 async def test_long_indexing_says_how_far_it_is(monkeypatch, caplog):

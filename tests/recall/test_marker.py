@@ -10,7 +10,7 @@ from mcp import Client
 
 from reasoning_memory import ReasoningStep, ToolCall, connect
 from reasoning_memory._model.marker import CLOSING, OPENING, marked
-from reasoning_memory._recall.wording import pitfall_text
+from reasoning_memory._recall.pitfall_wording import pitfall_text
 from reasoning_memory._server.mcp.server import build_server
 from tests.support.examples import made
 

@@ -3,12 +3,17 @@ import json
 import pytest
 
 from reasoning_memory import ReasoningStep, ToolCall, connect, connect_sync
-from reasoning_memory._index.failures import pattern_of
+from reasoning_memory._index.failures.patterns import kinds_in
 from reasoning_memory._model.records import calls_of
 from reasoning_memory.formats import chat
 from tests.support.examples import command, made
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "{}.py", line 3, in main\n    {}()\nValueError: bad date'
+
+
+def pattern_of(error):
+    (kind,) = kinds_in(error)
+    return kind.pattern
 
 
 @pytest.mark.parametrize(
@@ -56,7 +61,9 @@ def test_a_fix_names_nested_changes_and_the_commands_print_it():
         ToolCall(tool_name="book", arguments={"legs": [{"day": 2}], "bags": 0}),
     ]
     with connect_sync(embedder=None) as store:
-        store.put_traces([trace := made("s", "book a seat", steps=[ReasoningStep(tool_calls=calls)])])
+        store.put_traces(
+            [trace := made("s", "book a seat", steps=[ReasoningStep(tool_calls=[call]) for call in calls])]
+        )
     shown = command("pitfalls", "book").stdout
     assert "fix: Changed legs[0].day from 1 to 2, left out note, added bags=0." in shown and "\x1b" not in shown
     assert json.loads(command("pitfalls", "--error", "Never seen", "--json").stdout) == []

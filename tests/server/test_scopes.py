@@ -7,6 +7,7 @@ from mcp import Client
 
 from reasoning_memory import connect, connect_sync
 from reasoning_memory._server.mcp.server import build_server
+from tests.recall import test_fixes as fixes
 from tests.support.examples import command
 
 from .test_mcp import call as ask
@@ -62,6 +63,14 @@ async def test_a_scoped_mcp_server_reads_and_records_only_its_scope(runs):
             assert "There is no run" in await ask(client, "grade_run", is_error=True, run_id=run_id, success=False)
         await ask(client, "record_run", task="Build", calls=[], success=True)
         assert [trace.task for trace in await store.list_traces(scope="web")] == ["Build", TASK]
+
+
+async def test_a_scoped_mcp_server_gives_only_its_scopes_pitfalls():
+    async with connect(":memory:", embedder=None) as store, Client(build_server(store, scope="web")) as client:
+        for name in ("web", "api"):
+            await store.put_traces([fixes.run(fixes.sh("make", f"{name} broke"), metadata={"scope": name})])
+        answer = await ask(client, "get_pitfalls")
+        assert "web broke" in answer and "api broke" not in answer
 
 
 def test_the_viewer_filters_and_previews_by_scope(runs):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from reasoning_memory.backend import PASSAGE_MARK, RunEntry
+from reasoning_memory.backend import PASSAGE_MARK, RunEntry, fix_keys_of, scope_of
 
 from ._filters import facet_key
 from ._graph import STORE_NODE, TRACKED, UNINDEXED, lock, note_change, trace_columns, trace_from
@@ -103,14 +103,18 @@ async def _store_entries(run: Run, ids: list[str]) -> None:
 
 
 def _entry(row: Any) -> dict[str, Any]:
-    entry = RunEntry.of(trace_from(row))
+    trace = trace_from(row)
+    entry = RunEntry.of(trace)
     return {
         "id": row[0]["id"],
         "tokens": entry.words.tokens(),
         "words": entry.words.packed,
         "facets": [facet_key(facet) for facet in entry.facets],
         "counts": list(entry.counts),
-        "failures": [failure._asdict() for failure in entry.failures],
+        "failures": [
+            failure._asdict() | {"trace_id": row[0]["id"], "scope": scope_of(trace), "fix": fix_key}
+            for failure, fix_key in zip(entry.failures, fix_keys_of(trace, entry.failures), strict=True)
+        ],
         "passages": [[str(id), step_number, text] for id, step_number, text in entry.passages],
     }
 

@@ -1,13 +1,12 @@
 """The index behind `find`, `summarize` and the newer filters."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
 from reasoning_memory.backend import (
     Closeness,
     Facet,
-    Failure,
     GroupTotals,
     RunIndex,
     RunWords,
@@ -18,6 +17,7 @@ from reasoning_memory.backend import (
 )
 
 from . import _entries as entries
+from ._failure_index import BoltFailureIndex
 from ._filters import conditions
 from ._graph import WORD_INDEX, micros_of
 from ._search import Searcher
@@ -35,13 +35,13 @@ _GROUPS = {
     "error_kind": "t.error_kind",
 }
 _METADATA_GROUP = "head([facet IN t.index_facets WHERE facet STARTS WITH $group])"
-_OF_USER = "($user IS NULL OR f.user_identifier = $user)"
 
 
 class BoltRunIndex(RunIndex):
     def __init__(self, server: Server, searcher: Searcher) -> None:
         self._server = server
         self._searcher = searcher
+        self.failure_index = BoltFailureIndex(server)
         self._common_tokens: dict[str, int] = {}
         self._runs_when_counted = 0
 
@@ -133,37 +133,6 @@ class BoltRunIndex(RunIndex):
             **parameters,
         )
         return [GroupTotals(_key(by, shared, metadata), *sums) for shared, metadata, sums in rows[0][0]]
-
-    async def failure_totals(
-        self, tool_names: Collection[str] | None, pattern: str | None, user_identifier: str | None
-    ) -> list[Failure]:
-        of_tools = "f.tool_name IS NOT NULL" if tool_names is None else "f.tool_name IN $tools"
-        rows = await self._server.run(
-            f"""MATCH (f:ReasoningFailure) WHERE {of_tools} AND f.pattern IS NOT NULL AND {_OF_USER}
-                AND ($pattern IS NULL OR f.pattern = $pattern OR f.echoes_words)
-            WITH f.tool_name AS tool, f.pattern AS pattern,
-                [max(f.echoes_words), sum(f.errors), sum(f.recovered)] AS sums
-            RETURN collect([tool, pattern] + sums)""",
-            tools=list(tool_names or ()),
-            pattern=pattern,
-            user=user_identifier,
-        )
-        return list(map(Failure._make, rows[0][0]))
-
-    async def runs_with_failure(
-        self, tool_name: str, pattern: str, user_identifier: str | None, limit: int
-    ) -> list[UUID]:
-        rows = await self._server.run(
-            f"""MATCH (f:ReasoningFailure {{tool_name: $tool, pattern: $pattern}}) WHERE {_OF_USER}
-            WITH f ORDER BY f.recovered > 0 DESC, f.started_at DESC LIMIT $limit
-            MATCH (t)-[:INDEXED_AS]->(f)
-            WITH t ORDER BY f.recovered > 0 DESC, f.started_at DESC, t.id DESC RETURN collect(t.id)""",
-            tool=tool_name,
-            pattern=pattern,
-            user=user_identifier,
-            limit=limit,
-        )
-        return list(map(UUID, rows[0][0]))
 
 
 def _key(by: str | None, shared: Any, metadata: str | None) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from reasoning_memory import StorageError, StorageFormatError
 
-from ._graph import STORE_NODE, WORD_INDEX, lock
+from ._graph import STORE_NODE, WORD_INDEX, lock, note_change
 from ._server import IndexInUseError, Run, Server
 
 logger = logging.getLogger("reasoning_memory")
@@ -39,13 +39,17 @@ _INDEXES = {
     "passage_id_idx": ("ReasoningPassage", ["id"]),
     "passage_embedding_mark_idx": ("ReasoningPassage", ["embedding_mark"]),
     "failure_kind_idx": ("ReasoningFailure", ["tool_name", "pattern"]),
+    "failure_user_kind_idx": ("ReasoningFailure", ["user_identifier", "tool_name", "pattern"]),
+    "failure_scope_kind_idx": ("ReasoningFailure", ["scope", "tool_name", "pattern"]),
     "facet_started_idx": ("ReasoningFacet", ["key", "started_at"]),
 }
 
 # `MIGRATIONS[n]` holds the statements that take the data from version n to n + 1. Append; never edit.
 # Version 0 is a graph that only neo4j-agent-memory has written, and its nodes need no change.
 # Version 2 adds lessons and the run index. Older nodes lack the tracked label, so the first search indexes them.
-MIGRATIONS: list[tuple[str, ...]] = [(), ()]
+# Version 3 sorts errors into kinds in a new way, and adds facets, so every run is indexed again.
+MIGRATIONS: list[tuple[str, ...]] = [(), (), ()]
+_VERSIONS_WITH_AN_OLDER_INDEX = (2,)
 
 
 class _Index(NamedTuple):
@@ -68,6 +72,8 @@ async def prepare(server: Server) -> None:
         server.has_our_indexes = present.issuperset([*_INDEXES, WORD_INDEX]) and version == len(MIGRATIONS)
         return
     await _create_missing(server, present if version else set())
+    if version in _VERSIONS_WITH_AN_OLDER_INDEX:
+        await _mark_every_run(server)
     if version < len(MIGRATIONS):
         await _upgrade(server)
 
@@ -144,6 +150,11 @@ def _explaining_a_wait(server: Server, what: str, label: str) -> Iterator[None]:
         yield
     finally:
         warning.cancel()
+
+
+async def _mark_every_run(server: Server) -> None:
+    """In batches, since one transaction may not hold them all. The version rises only afterwards, so a kill is safe."""
+    await server.run(f"MATCH (t:ReasoningTrace) CALL (t) {{ {note_change('t')} }} IN TRANSACTIONS OF 5000 ROWS")
 
 
 async def _upgrade(server: Server) -> None:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from reasoning_memory import ReasoningTrace
-from reasoning_memory.backend import PASSAGE_MARK, Row, RunEntry
+from reasoning_memory.backend import PASSAGE_MARK, Row, RunEntry, fix_keys_of, scope_of
 
 from . import _reads as reads
 from . import _shared_vectors as shared_vectors
-from ._hashes import facet_number, failure_number, terms_of_run, user_number
+from ._hashes import facet_number, failure_number, scope_number, terms_of_run, user_number
 from ._session import Session
 
 # In the order in which they are filled.
@@ -73,13 +73,20 @@ def _rows_of(trace: ReasoningTrace) -> dict[str, list[Row]]:
         "terms": "{" + ",".join(map(str, terms)) + "}",  # Many times quicker than the driver's way with a list.
         "words": entry.words.packed,
     }
-    whose_and_when = {"whose": user_number(trace.user_identifier or ""), "started_at": trace.started_at}
+    whose_and_when = {
+        "whose": user_number(trace.user_identifier or ""),
+        "scope": scope_number(scope_of(trace)),
+        "started_at": trace.started_at,
+    }
     return {
         "run_entries": [of_run | entry.counts._asdict() | words],
         "run_facets": [of_run | {"facet": facet_number(facet), "name": facet.name} for facet in entry.facets],
         "run_failures": [
-            of_run | failure._asdict() | whose_and_when | {"kind": failure_number(failure.tool_name, failure.pattern)}
-            for failure in entry.failures
+            of_run
+            | failure._asdict()
+            | whose_and_when
+            | {"kind": failure_number(failure.tool_name, failure.pattern), "fix": fix_key}
+            for failure, fix_key in zip(entry.failures, fix_keys_of(trace, entry.failures), strict=True)
         ],
         "passages": [
             of_run | passage._asdict() | {"created_at": trace.started_at, "mark": PASSAGE_MARK}

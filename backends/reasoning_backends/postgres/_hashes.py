@@ -1,10 +1,13 @@
-"""The numbers by which the index knows words, facets, failures and users. They are part of the stored format."""
+"""The numbers by which the index knows words, facets, failures, users and scopes.
+
+They are part of the stored format.
+"""
 
 from collections import Counter
 
 from reasoning_memory.backend import Facet, RunWords
 
-#: Stands in `failure_totals` for all users together.
+#: Stands in `failure_totals` for all users, or all scopes, together.
 EVERYONE = 0
 _WEIGHTS = range(1, 8)
 
@@ -36,3 +39,8 @@ def failure_number(tool_name: str, pattern: str) -> int:
 def user_number(user_identifier: str | None) -> int:
     """None is all users, and "" is no user."""
     return EVERYONE if user_identifier is None else Facet.of("user", user_identifier).value
+
+
+def scope_number(scope: str | None) -> int:
+    """None is all scopes, and "" is no scope. It differs from the number of a user of the same name."""
+    return EVERYONE if scope is None else Facet.of("scope", ["scope", scope]).value

@@ -1,13 +1,12 @@
 """The index behind `find`, `summarize` and the newer filters."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
 from reasoning_memory.backend import (
     Closeness,
     Facet,
-    Failure,
     GroupTotals,
     RunIndex,
     RunWords,
@@ -19,8 +18,9 @@ from reasoning_memory.backend import (
 
 from . import _entries as entries
 from . import _search as search
+from ._failure_index import PostgresFailureIndex
 from ._filters import run_size, selection
-from ._hashes import failure_number, user_number, word_number
+from ._hashes import word_number
 from ._server import Server
 from ._session import Session
 
@@ -43,6 +43,7 @@ _SCORES = """SELECT e.trace_id, sum(ln(1 + (total.runs - w.runs + 0.5)::float8 /
 class PostgresRunIndex(RunIndex):
     def __init__(self, server: Server) -> None:
         self._server = server
+        self.failure_index = PostgresFailureIndex(server)
 
     async def waiting_runs(self) -> list[UUID]:
         return await self._server.read_once(lambda db: db.column("SELECT trace_id FROM $store.unindexed"))
@@ -106,32 +107,6 @@ class PostgresRunIndex(RunIndex):
             GroupTotals(shared if by is None or by in _GROUPS else metadata_group_key(by, metadata), *sums)
             for metadata, _, shared, *sums in rows
         ]
-
-    async def failure_totals(
-        self, tool_names: Collection[str] | None, pattern: str | None, user_identifier: str | None
-    ) -> list[Failure]:
-        rows = await self._rows(
-            """SELECT tool_name, pattern, echoes_words > 0, errors, recovered FROM $store.failure_totals
-            WHERE whose = %(whose)s AND (%(tools)s::text[] IS NULL OR tool_name = ANY (%(tools)s))
-                AND (%(pattern)s::text IS NULL OR pattern = %(pattern)s OR echoes_words > 0)""",
-            whose=user_number(user_identifier),
-            tools=None if tool_names is None else list(tool_names),
-            pattern=pattern,
-        )
-        return list(map(Failure._make, rows))
-
-    async def runs_with_failure(
-        self, tool_name: str, pattern: str, user_identifier: str | None, limit: int
-    ) -> list[UUID]:
-        rows = await self._rows(
-            f"""SELECT trace_id FROM $store.run_failures
-            WHERE kind = %(kind)s {"" if user_identifier is None else "AND whose = %(whose)s"}
-            ORDER BY recovered > 0 DESC, started_at DESC, trace_id DESC LIMIT %(limit)s""",
-            kind=failure_number(tool_name, pattern),
-            whose=user_number(user_identifier),
-            limit=limit,
-        )
-        return [id for (id,) in rows]
 
     async def _rows(self, sql: str, /, **parameters: Any) -> list[Any]:
         return await self._server.read_once(lambda db: db.rows(sql, **parameters))

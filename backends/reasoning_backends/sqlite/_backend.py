@@ -43,7 +43,7 @@ async def open_backend(url: str, *, timeout: float = 60, read_only: bool = False
     try:
         (version,) = await writer.read(lambda db: db.execute("PRAGMA user_version").fetchone())
         reader = writer if path == MEMORY else await SqliteFile(path, FORMAT, timeout, read_only).open()
-        return SqliteBackend(writer, reader, has_index=version >= 2)
+        return SqliteBackend(writer, reader, has_index=version == len(FORMAT.migrations))
     except BaseException:
         await writer.close()
         raise
@@ -60,7 +60,7 @@ class SqliteBackend(Backend):
         self._writer = writer
         self._reader = reader
         self._has_deleted_words = False
-        if has_index:  # A read-only file of version 1 has none.
+        if has_index:  # That of an older, read-only file is not used: the core then reads the runs themselves.
             self.run_index = SqliteRunIndex(writer, reader, lambda: self._searcher)
             self.applied_filters = frozenset(
                 {

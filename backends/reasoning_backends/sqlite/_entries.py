@@ -5,7 +5,8 @@ from sqlite3 import Connection
 from typing import NamedTuple
 from uuid import UUID
 
-from reasoning_memory.backend import PASSAGE_MARK, RunEntry, RunWords, to_micros
+from reasoning_memory import ReasoningTrace
+from reasoning_memory.backend import PASSAGE_MARK, RunEntry, RunWords, fix_keys_of, scope_of, to_micros
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 from . import _reads as reads
@@ -18,7 +19,9 @@ class Draft(NamedTuple):
     change: int
     started_at: int
     user: str
+    scope: str
     entry: RunEntry
+    fix_keys: list[int | None]
 
 
 def waiting_runs(db: Connection) -> list[UUID]:
@@ -50,8 +53,12 @@ def store_entries(db: Connection, drafts: Sequence[Draft]) -> None:
         [(*facet, draft.started_at, draft.key) for draft in current for facet in draft.entry.facets],
     )
     db.executemany(
-        "INSERT INTO run_failures VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        [(draft.key, draft.started_at, draft.user, *failure) for draft in current for failure in draft.entry.failures],
+        "INSERT INTO run_failures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [
+            (draft.key, draft.started_at, draft.user, draft.scope, *failure, fix_key)
+            for draft in current
+            for failure, fix_key in zip(draft.entry.failures, draft.fix_keys, strict=True)
+        ],
     )
     _store_passages(db, current)
     db.executemany(
@@ -95,7 +102,10 @@ def _changes(db: Connection, keys: Iterable[int]) -> dict[int, int]:
 def _drafts(db: Connection, keys: Iterable[int]) -> list[Draft]:
     changes = _changes(db, keys)
     traces = reads.traces(db, f"WHERE key {IN_LIST}", list_parameter(changes), with_steps=True)
-    return [
-        Draft(key, changes[key], to_micros(trace.started_at), trace.user_identifier or "", RunEntry.of(trace))
-        for key, trace in traces.items()
-    ]
+    return [_draft(key, changes[key], trace) for key, trace in traces.items()]
+
+
+def _draft(key: int, change: int, trace: ReasoningTrace) -> Draft:
+    entry, user = RunEntry.of(trace), trace.user_identifier or ""
+    fix_keys = fix_keys_of(trace, entry.failures)
+    return Draft(key, change, to_micros(trace.started_at), user, scope_of(trace), entry, fix_keys)

@@ -1,6 +1,6 @@
 """The index behind `find`, `summarize` and the newer filters."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -8,7 +8,6 @@ from uuid import UUID
 from reasoning_memory.backend import (
     Closeness,
     Facet,
-    Failure,
     GroupTotals,
     RunIndex,
     RunWords,
@@ -22,6 +21,7 @@ from reasoning_memory.backend.sqlite_file import IN_LIST, SqliteFile, list_param
 
 from . import _entries as entries
 from . import _vector_rows as vector_rows
+from ._failure_index import SqliteFailureIndex
 from ._filters import run_size, selection
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class SqliteRunIndex(RunIndex):
         self._writer = writer
         self._reader = reader
         self._searcher = searcher
+        self.failure_index = SqliteFailureIndex(reader)
 
     async def waiting_runs(self) -> list[UUID]:
         return await self._reader.read(entries.waiting_runs)
@@ -87,25 +88,6 @@ class SqliteRunIndex(RunIndex):
 
     async def totals(self, by: str | None, query: TraceQuery) -> list[GroupTotals]:
         return await self._reader.read(lambda db: _totals(db, by, query))
-
-    async def failure_totals(
-        self, tool_names: Collection[str] | None, pattern: str | None, user_identifier: str | None
-    ) -> list[Failure]:
-        of_tools = "" if tool_names is None else f"AND tool_name IN ({', '.join('?' * len(tool_names))})"
-        sql = f"""SELECT tool_name, pattern, echoes_words > 0, errors, recovered FROM failure_totals
-            WHERE whose = ?1 AND (?2 IS NULL OR pattern = ?2 OR echoes_words) {of_tools}"""
-        parameters = ("all" if user_identifier is None else f"user {user_identifier}", pattern, *(tool_names or ()))
-        return await self._reader.read(lambda db: list(map(Failure._make, db.execute(sql, parameters))))
-
-    async def runs_with_failure(
-        self, tool_name: str, pattern: str, user_identifier: str | None, limit: int
-    ) -> list[UUID]:
-        of_user = "" if user_identifier is None else "AND user = :user"
-        sql = f"""SELECT id FROM run_failures f CROSS JOIN traces ON key = trace
-            WHERE tool_name = :tool AND pattern = :pattern {of_user}
-            ORDER BY recovered > 0 DESC, f.started_at DESC, id DESC LIMIT :limit"""
-        parameters = {"tool": tool_name, "pattern": pattern, "user": user_identifier, "limit": limit}
-        return await self._reader.read(lambda db: [UUID(id) for (id,) in db.execute(sql, parameters)])
 
 
 def _totals(db: Connection, by: str | None, query: TraceQuery) -> list[GroupTotals]:

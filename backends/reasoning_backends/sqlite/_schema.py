@@ -149,11 +149,50 @@ _VERSION_2 = (
     END""",
 )
 
+_VERSION_3 = (
+    # Errors are sorted into kinds in a new way, and runs have new facets. So every run waits to be indexed again, which
+    # the next search does, a batch in each transaction. Passages that stay keep their vectors.
+    "INSERT OR IGNORE INTO unindexed SELECT key, 0 FROM traces",
+    "DROP TABLE run_failures",
+    "DROP TABLE failure_totals",
+    # `user` and `scope` are "" for none. `fix` is a number that the runs with the same fix share.
+    """CREATE TABLE run_failures (
+        trace INTEGER NOT NULL REFERENCES traces ON DELETE CASCADE, started_at INTEGER NOT NULL, user TEXT NOT NULL,
+        scope TEXT NOT NULL, tool_name TEXT NOT NULL, pattern TEXT NOT NULL, echoes_words INTEGER NOT NULL,
+        errors INTEGER NOT NULL, recovered INTEGER NOT NULL, fix INTEGER)""",
+    "CREATE INDEX failures_by_trace ON run_failures (trace)",
+    *(
+        f"CREATE INDEX failures_by_{name} ON run_failures ({whose} tool_name, pattern, recovered > 0, started_at)"
+        for name, whose in (("kind", ""), ("user", "user,"), ("scope", "scope,"), ("user_and_scope", "user, scope,"))
+    ),
+    # Their sums. `users` and `scopes` are each "all", or "only " and a name.
+    """CREATE TABLE failure_totals (
+        users TEXT, scopes TEXT, tool_name TEXT, pattern TEXT, echoes_words INTEGER NOT NULL, errors INTEGER NOT NULL,
+        recovered INTEGER NOT NULL, PRIMARY KEY (users, scopes, pattern, tool_name)) WITHOUT ROWID""",
+    "CREATE INDEX totals_with_echoes ON failure_totals (users, scopes, tool_name) WHERE echoes_words > 0",
+    *(
+        f"""CREATE TRIGGER {name}_failure_of_{of_users}_in_{of_scopes} AFTER {event} ON run_failures BEGIN
+            INSERT INTO failure_totals VALUES ({users}, {scopes}, {row}.tool_name, {row}.pattern,
+                {sign} * {row}.echoes_words, {sign} * {row}.errors, {sign} * {row}.recovered)
+            ON CONFLICT (users, scopes, pattern, tool_name) DO UPDATE SET errors = errors + excluded.errors,
+                echoes_words = echoes_words + excluded.echoes_words, recovered = recovered + excluded.recovered;
+            DELETE FROM failure_totals WHERE users = {users} AND scopes = {scopes} AND pattern = {row}.pattern
+                AND tool_name = {row}.tool_name AND errors = 0;
+        END"""
+        for name, event, row, sign in (("count", "INSERT", "new", 1), ("uncount", "DELETE", "old", -1))
+        for of_users, users in (("all", "'all'"), ("user", f"'only ' || {row}.user"))
+        for of_scopes, scopes in (("all", "'all'"), ("scope", f"'only ' || {row}.scope"))
+    ),
+)
+
 _VERSION_1_READ_AS_2 = (
     "CREATE TEMP VIEW traces AS SELECT *, NULL AS lesson, NULL AS graded_at FROM main.traces",
     "CREATE TEMP TABLE passages (key, id, mark, trace, step_number, text)",
 )
 
 FORMAT = FileFormat(
-    "reasoning-memory database", int.from_bytes(b"RMem"), [_VERSION_1, _VERSION_2], {1: _VERSION_1_READ_AS_2}
+    "reasoning-memory database",
+    int.from_bytes(b"RMem"),
+    [_VERSION_1, _VERSION_2, _VERSION_3],
+    {1: _VERSION_1_READ_AS_2},
 )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
+from ..._index.failures.statements import error_text
 from ..._model.errors import describe
 from ..._model.records import FAILED_STATUSES, Capability, ReasoningStep, ReasoningTrace, ToolCall
 from ..._model.turns import TurnData, without_empty
@@ -97,7 +98,7 @@ class Run:
             await self._begin()
             self.recalled = await self._memory.recall([*said_before, self.steps.task])
         for call in self._new_failures():
-            self._notes[id(call)] = await self._memory.pitfall(call.tool_name, call.error or "", self.id)
+            self._notes[id(call)] = await self._memory.pitfall(call.tool_name, error_text(call), self.id)
         self._record().write_soon()
 
     def notes_for(self, call_ids: Sequence[str | None]) -> dict[int, str]:

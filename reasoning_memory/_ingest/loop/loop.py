@@ -20,12 +20,13 @@ from uuid import UUID
 from ..._model import checks as check
 from ..._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD
 from ..._model.errors import InvalidInputError
-from ..._model.records import TraceOutcome
-from ..._recall.wording import pitfall_text
+from ..._model.records import Pitfall, TraceOutcome
+from ..._recall.pitfall_wording import pitfall_text
 from ..trouble import Trouble
 from .judging import Judge, RunT, judged
 from .lookups import STORE_TIMEOUT, Lookups, UseStore
 
+_MOST_FIXES_IN_A_NOTE = 2
 # The system's source has no state for `random.seed` to set, or for a forked child to inherit.
 _chance = random.SystemRandom()
 
@@ -131,10 +132,10 @@ class RunMemory:
         return found.text
 
     async def pitfall(self, tool_name: str, error: str, trace_id: UUID | None = None) -> str:
-        """The note to follow a failed call's error, or "" if its kind is new or this run has been told of it.
+        """The note to follow a failed call's error, or "" if other runs have nothing to add to it.
 
-        Ask before the error is stored, or the note will count it. If the run's earlier calls are stored already, give
-        its `trace_id`, since its own errors do not make a kind known.
+        `error` is the call's whole output. A run is told of each kind once. If its earlier calls are stored already,
+        give its `trace_id`, so that it is not told of its own fix.
         """
         if not self._shown:
             return ""
@@ -142,13 +143,15 @@ class RunMemory:
             "pitfalls",
             lambda store: store.get_pitfalls(tool_name, error=self._redact(error), user_identifier=self._user),
         )
-        known = [pitfall for pitfall in found or [] if set(pitfall.trace_ids) - {trace_id}]
-        if not known or (kind := (tool_name, known[0].pattern)) in self._kinds_told:
-            return ""
-        self._kinds_told.add(kind)
-        # Of the runs that met the error, the note quotes only the first.
-        self._note_shown([id for id in known[0].trace_ids if id != trace_id][:1])
-        return pitfall_text(known[0])
+        by_fix: dict[str | None, Pitfall] = {}  # One fix may mend several errors of an output.
+        for pitfall in found or []:
+            kind = (tool_name, pitfall.pattern)
+            is_news = pitfall.worth_showing and pitfall.trace_ids[0] != trace_id and kind not in self._kinds_told
+            if is_news and (len(by_fix) < _MOST_FIXES_IN_A_NOTE or pitfall.fix in by_fix):
+                self._kinds_told.add(kind)
+                by_fix.setdefault(pitfall.fix, pitfall)
+        self._note_shown(pitfall.trace_ids[0] for pitfall in by_fix.values())
+        return pitfall_text(*by_fix.values()) if by_fix else ""
 
     def _note_shown(self, trace_ids: Iterable[UUID | str]) -> None:
         self.recalled[:] = dict.fromkeys([*self.recalled, *map(str, trace_ids)])

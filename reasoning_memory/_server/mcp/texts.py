@@ -11,6 +11,7 @@ from ..._model.marker import marked, without_marked
 from ..._model.records import Hit, Pitfall, ReasoningStep, ReasoningTrace
 from ..._model.turns import TurnData, own_action, own_observation, readable
 from ..._model.values import as_text, one_line, to_json
+from ..._recall.pitfall_wording import fix_line
 
 #: The most stored text in one result: about 2,000 tokens.
 PAGE_SIZE = 8000
@@ -49,10 +50,11 @@ def pitfall_lines(pitfall: Pitfall) -> str:
         ("Tool", pitfall.tool_name),
         ("Error", pitfall.pattern),
         ("Times", f"{pitfall.count}, of which {pitfall.recovered} were got past"),
-        ("What worked next", pitfall.fix),
         ("Runs", ", ".join(map(str, pitfall.trace_ids[:3]))),
     ]
-    return "\n".join(_lines(values, _VALUE_LENGTH))
+    # A fix has its own bound, and its end says how far to trust it.
+    fix = [f"What worked: {fix_line(pitfall)}"] if pitfall.worth_showing else []
+    return "\n".join([*_lines(values, _VALUE_LENGTH), *fix])
 
 
 def listing(entries: Sequence[str], what: str) -> str:

@@ -100,7 +100,7 @@ class Tools:
     async def get_pitfalls(
         self,
         tool: Annotated[str | None, Field(description="Only this tool's errors.")] = None,
-        error: Annotated[str | None, Field(description="The error that you got, word for word.")] = None,
+        error: Annotated[str | None, Field(description="The error that you got, whole and word for word.")] = None,
         limit: Annotated[int, Field(ge=1, le=20)] = 5,
     ) -> str:
         """Call this when a tool has failed, before you try again, or before you first use a risky tool.
@@ -108,7 +108,7 @@ class Tools:
         It gives the errors that tools gave in earlier runs, commonest first, each with what got past it.
         """
         found = await self._store.get_pitfalls(
-            tool or None, error=error or None, limit=limit, user_identifier=self._user
+            tool or None, error=error or None, limit=limit, user_identifier=self._user, scope=self._scope
         )
         if found:
             return texts.listing([texts.pitfall_lines(pitfall) for pitfall in found], "kinds of error")

@@ -9,7 +9,7 @@ from reasoning_agent import Agent, VisibleReasoningAgent, tool
 from reasoning_agent.testing import Reply, ScriptedModel
 from reasoning_memory import ReasoningStep, ToolCall, connect_sync
 from reasoning_memory._model.marker import CLOSING, OPENING
-from reasoning_memory._recall.wording import pitfall_text
+from reasoning_memory._recall.pitfall_wording import pitfall_text
 from reasoning_memory.formats import import_files
 from tests.support.examples import command, made
 
@@ -89,7 +89,7 @@ def test_a_runs_own_errors_are_known_only_to_the_next(scripted, memory):
     agent, model = scripted(script, [book], store=memory, recall=1)
     assert agent.run(TASK).recalled == [] and OPENING not in str(model.requests)
     agent.run("Something else entirely")
-    assert "failed 3 times" in results(model.requests[-1])[0]
+    assert 'from "3a" to "3A". Confirmed by 1 run' in results(model.requests[-1])[0]
 
 
 @pytest.mark.parametrize(("options", "arm"), [({"recall": 2, "holdout": 1}, "withheld"), ({}, None)])
@@ -141,7 +141,7 @@ def test_what_a_run_was_shown_is_not_recalled_from_it_even_if_the_model_repeats_
 
 def test_an_error_is_looked_up_as_it_was_redacted(scripted, memory):
     options = {"store": memory, "recall": 1, "redact": lambda text: text.replace("capitals", "[hidden]")}
-    agent, model = scripted([booking("1a"), "Sorry."] * 2, [book], **options)
+    agent, model = scripted([booking("1a"), booking("1A"), "Done.", booking("2b"), "Sorry."], [book], **options)
     agent.run("One")
     agent.run("Two")
     assert "in [hidden]" in results(model.requests[-1])[0].partition(OPENING)[2]

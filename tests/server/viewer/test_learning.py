@@ -79,12 +79,13 @@ def test_pitfalls_say_how_often_what_fixed_them_and_in_which_runs(site):
     assert texts(page, ".pitfall h2") == ["Seat value is taken", "Closed", "Declined"]
     commonest = page.select_one(".pitfall")
     assert text(commonest, ".tally") == "2 times 1 recovered (50%)"
-    assert text(commonest, ".fix") == 'Changed seat from "1A" to "2B".'
+    assert text(commonest, ".fix") == 'Changed seat from "1A" to "2B". Confirmed by 1 run, on 2026-01-01.'
     assert sorted(texts(site.follow(commonest.select_one(".tally")), ".error .text")) == [
         "Seat 1A is taken",
         "Seat 9C is taken",
     ]
     assert texts(site.get("/pitfalls", tool="pay"), ".pitfall h2") == ["Declined"]
+    assert "has failed in this scope" in text(site.get("/pitfalls", scope="other"), ".blank")
     assert len(site.get("/failures", tool="book").select(".call.failed")) == 3
 
 

@@ -4,3 +4,36 @@
 -- Every other table has a primary key for that. These two have one row each.
 ALTER TABLE $store.store_format REPLICA IDENTITY FULL;
 ALTER TABLE $store.run_totals REPLICA IDENTITY FULL;
+
+-- Errors are sorted into kinds in a new way, and runs have new facets. So every run waits to be indexed again, which
+-- the next search does, a batch in each transaction. Passages that stay keep their vectors.
+INSERT INTO $store.unindexed (trace_id) SELECT id FROM $store.traces ON CONFLICT (trace_id) DO NOTHING;
+TRUNCATE $store.run_failures, $store.failure_totals;
+
+-- `scope` is the hash of the run's scope, and `fix` a number that the runs with the same fix share.
+ALTER TABLE $store.run_failures ADD COLUMN scope bigint NOT NULL, ADD COLUMN fix bigint;
+CREATE INDEX failures_by_scope ON $store.run_failures (scope, kind, (recovered > 0), started_at, trace_id);
+CREATE INDEX failures_by_user_and_scope
+    ON $store.run_failures ((whose # scope), kind, (recovered > 0), started_at, trace_id);
+CREATE INDEX totals_with_echoes ON $store.failure_totals (whose) WHERE echoes_words > 0;
+
+-- The sums are kept for everyone, for each user, for each scope, and for each user in each scope.
+CREATE OR REPLACE FUNCTION $store.count_failures() RETURNS trigger LANGUAGE plpgsql
+    SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    sign integer := TG_ARGV[0];
+BEGIN
+    IF NOT EXISTS (SELECT FROM changed) THEN
+        RETURN NULL;
+    END IF;
+    PERFORM FROM $store.run_totals FOR NO KEY UPDATE;
+    INSERT INTO $store.failure_totals AS totals
+    SELECT summed_for, kind, sign * count(*) FILTER (WHERE echoes_words), sign * sum(errors), sign * sum(recovered),
+        min(tool_name), min(pattern)
+    FROM changed, unnest(ARRAY[0, whose, scope, whose # scope]) AS summed_for GROUP BY 1, 2
+    ON CONFLICT (whose, kind) DO UPDATE SET echoes_words = totals.echoes_words + excluded.echoes_words,
+        errors = totals.errors + excluded.errors, recovered = totals.recovered + excluded.recovered;
+    DELETE FROM $store.failure_totals WHERE errors = 0
+        AND (whose, kind) IN (SELECT unnest(ARRAY[0, whose, scope, whose # scope]), kind FROM changed);
+    RETURN NULL;
+END $$;

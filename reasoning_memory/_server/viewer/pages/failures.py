@@ -5,7 +5,7 @@ from contextlib import aclosing
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._index.failures import failed_calls
+from ...._index.failures.actions import actions_of
 from ...._model import checks as check
 from ...._model.records import ReasoningTrace
 from ..alignment import PlacedCall, placed_calls
@@ -22,10 +22,13 @@ async def show(viewer: Viewer, request: Request) -> Response:
     filters = await selection.changed(tool=None, failed_tool=tool).filters(viewer.store)
 
     def failing(trace: ReasoningTrace) -> list[PlacedCall]:
-        calls = placed_calls(trace)
-        failed = failed_calls([placed.call for placed in calls])
-        positions = sorted(call.position for call in failed if pattern in (None, call.pattern))
-        return [calls[position] for position in positions if calls[position].call.tool_name == tool]
+        return [
+            placed
+            for placed, action in zip(placed_calls(trace), actions_of(trace), strict=True)
+            if action.failed
+            and action.call.tool_name == tool
+            and (pattern is None or any(kind.pattern == pattern for kind in action.kinds))
+        ]
 
     (summary,) = await viewer.store.summarize(**filters)
     # A pitfall names only 50 of its runs, so they are looked for here. One more than a page shows if there is a next.

@@ -67,7 +67,9 @@ async def show(viewer: Viewer, request: Request) -> Response:
         charts=_charts(rows),
         untimed=(await store.summarize(**_with_metadata(filters, UNTIMED_KEY, True)))[0].runs,
         error_kinds=await _error_kinds(store, filters),
-        pitfalls=await store.get_pitfalls(limit=_MOST_ERRORS, user_identifier=filters["user_identifier"]),
+        pitfalls=await store.get_pitfalls(
+            limit=_MOST_ERRORS, user_identifier=filters["user_identifier"], scope=filters["scope"]
+        ),
         keys=keys,
         by=by,
         groups=groups[:_MOST_GROUPS],

@@ -12,11 +12,14 @@ _RUNS_SHOWN = 3
 
 
 async def show(viewer: Viewer, request: Request) -> Response:
-    """Takes the parameters `tool`, `user` and `page`."""
+    """Takes the parameters `tool`, `user`, `scope` and `page`."""
     store, selection = viewer.store, Selection.of(request)
     end = selection.page * _PAGE_SIZE
     found = await store.get_pitfalls(
-        selection.get("tool") or None, limit=end + 1, user_identifier=selection.get("user") or None
+        selection.get("tool") or None,
+        limit=end + 1,
+        user_identifier=selection.get("user") or None,
+        scope=selection.get("scope") or None,
     )
     pitfalls = found[end - _PAGE_SIZE : end]
     ids = {id for pitfall in pitfalls for id in pitfall.trace_ids[:_RUNS_SHOWN]}

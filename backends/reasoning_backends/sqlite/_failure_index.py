@@ -1,0 +1,44 @@
+"""The index behind pitfalls."""
+
+from typing import Any
+from uuid import UUID
+
+from reasoning_memory.backend import Failure, FailureIndex, FailureQuery
+from reasoning_memory.backend.sqlite_file import SqliteFile
+
+_SUMS = "SELECT tool_name, pattern, echoes_words > 0, errors, recovered FROM failure_totals"
+
+
+class SqliteFailureIndex(FailureIndex):
+    def __init__(self, reader: SqliteFile) -> None:
+        self._reader = reader
+
+    async def totals(self, query: FailureQuery) -> list[Failure]:
+        where = "users = ? AND scopes = ?" + " AND recovered > 0" * query.only_recovered
+        parameters: list[Any] = [_group(query.user_identifier), _group(query.scope)]
+        if query.tool_names is not None:
+            where += f" AND tool_name IN ({', '.join('?' * len(query.tool_names))})"
+            parameters += query.tool_names
+        sql = f"{_SUMS} WHERE {where}"
+        if query.patterns is not None:
+            sql += f""" AND pattern IN ({", ".join("?" * len(query.patterns))})
+                UNION {_SUMS} INDEXED BY totals_with_echoes WHERE {where} AND echoes_words > 0"""
+            parameters = [*parameters, *query.patterns, *parameters]
+        sql += " ORDER BY errors DESC, tool_name, pattern LIMIT ?"
+        parameters.append(-1 if query.limit is None else query.limit)
+        return await self._reader.read(lambda db: list(map(Failure._make, db.execute(sql, parameters))))
+
+    async def runs(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
+        whose = {"user": query.user_identifier, "scope": query.scope}
+        given = [name for name, value in whose.items() if value is not None]
+        sql = f"""SELECT id, fix FROM run_failures f INDEXED BY failures_by_{"_and_".join(given) or "kind"}
+            CROSS JOIN traces ON key = trace
+            WHERE tool_name = :tool AND pattern = :pattern {"".join(f" AND {name} = :{name}" for name in given)}
+            ORDER BY recovered > 0 DESC, f.started_at DESC, id DESC LIMIT :limit"""
+        parameters = whose | {"tool": kind.tool_name, "pattern": kind.pattern, "limit": limit}
+        return await self._reader.read(lambda db: [(UUID(id), fix) for id, fix in db.execute(sql, parameters)])
+
+
+def _group(name: str | None) -> str:
+    """How `failure_totals` names all users or scopes, or one."""
+    return "all" if name is None else f"only {name}"

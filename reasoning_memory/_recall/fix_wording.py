@@ -1,0 +1,116 @@
+"""Puts a fix into words."""
+
+import re
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from .._index.failures.actions import Action, Edit
+from .._index.failures.changes import Absent, Change, changed_lines, hunks_between, words_in
+from .._index.failures.fixes import Fix
+from .._model.values import clip, one_line, to_json
+
+_MOST_CHANGES = 4
+_MOST_HUNKS = 3
+_MOST_LINES = 2
+_VALUE_LENGTH = 80
+_COMMAND_LENGTH = 160
+_PATH_PARTS = 3
+_SAYS_LITTLE = re.compile(r"(?://|#|--) |\W*$")
+
+
+def describe(fix: Fix) -> str:
+    """One sentence: what was done first, and what was changed in the call."""
+    remedies = _listed(_remedies(fix), _MOST_CHANGES, ", ")
+    changes = _listed([_change(change) for change in fix.changes], _MOST_CHANGES, ", ")
+    if not remedies and not changes:
+        return "A plain retry worked."
+    sentence = f"{remedies}, then {changes or 'tried again'}" if remedies else changes
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def confirmation(runs: int, or_more: bool, last: datetime) -> str:
+    """How far a fix can be trusted."""
+    if runs == 1:
+        return f"Confirmed by 1 run, on {last.date()}."
+    return f"Confirmed by {runs}{' or more' * or_more} runs, last on {last.date()}."
+
+
+def _remedies(fix: Fix) -> list[str]:
+    """In order, with all the edits of one file as one."""
+    remedies: dict[str | UUID, Edit | Action] = {}
+    for action in fix.remedies:
+        for file, removed, added in action.edits:
+            if isinstance(earlier := remedies.get(file), Edit):
+                # A line that one edit put in and the next took out was never part of the fix.
+                removed, added = changed_lines("\n".join(earlier.removed + removed), "\n".join(earlier.added + added))
+            remedies[file] = Edit(file, removed, added)
+        if not action.edits:
+            remedies[action.call.id] = action
+    return [_edit(each, fix) if isinstance(each, Edit) else _call(each) for each in remedies.values()]
+
+
+def _call(action: Action) -> str:
+    if text := action.command or action.query:
+        return f"ran `{one_line(text, _COMMAND_LENGTH)}`"
+    arguments = f" with {clip(to_json(action.call.arguments), _COMMAND_LENGTH)}" if action.call.arguments else ""
+    return f"called {clip(action.call.tool_name, _VALUE_LENGTH)}{arguments}"
+
+
+def _edit(edit: Edit, fix: Fix) -> str:
+    parts = re.split(r"[/\\]", edit.file)
+    file = clip(edit.file if len(parts) <= _PATH_PARTS + 1 else "/".join(["…", *parts[-_PATH_PARTS:]]), _COMMAND_LENGTH)
+    statement = fix.kind.statement
+    at_fault = [statement.excerpt] if statement.excerpt in edit.removed else []
+    removed = at_fault or _most_telling(edit.removed, statement.text)
+    added = _most_telling(edit.added, " ".join([statement.text, *removed]))
+    others = len(edit.removed + edit.added) - len(removed + added)
+    if len(removed) == len(added) == 1 and max(map(len, removed + added)) > _VALUE_LENGTH:
+        for hunk in hunks_between(removed[0], added[0])[:1]:
+            removed, added = ([hunk.lead + part + hunk.trail] for part in (hunk.removed, hunk.added))
+    lines = [
+        f"{sign}`{one_line(line, _VALUE_LENGTH)}`" for sign, side in (("-", removed), ("+", added)) for line in side
+    ]
+    more = f" and {others} more {'line' if others == 1 else 'lines'}" if others else ""
+    return f"edited {file} ({' '.join(lines)}{more})" if lines else f"wrote {file}"
+
+
+def _most_telling(lines: list[str], about: str) -> list[str]:
+    """The few lines that have most of the words of `about`, in their order. Code goes before comments and brackets."""
+    named = set(words_in(about))
+
+    def rank(line: str) -> tuple[bool, int]:
+        return _SAYS_LITTLE.match(line) is not None, -len(named.intersection(words_in(line)))
+
+    best = sorted(lines, key=rank)[:_MOST_LINES]
+    return sorted(best, key=lines.index)
+
+
+def _change(change: Change) -> str:
+    name, before, after = clip(change.name, _VALUE_LENGTH), change.before, change.after
+    if after is Absent.ABSENT:
+        return f"left out {name}"
+    if before is Absent.ABSENT:
+        return f"added {name}={_shown(after)}"
+    pairs = [(before, after)]
+    if isinstance(before, str) and isinstance(after, str) and max(len(before), len(after)) > _VALUE_LENGTH - 2:
+        hunks = hunks_between(before, after)
+        pairs = [(h.lead + h.removed + h.trail, h.lead + h.added + h.trail) for h in hunks] or pairs
+    elif isinstance(before, list) and isinstance(after, list) and len(to_json([before, after])) > _VALUE_LENGTH:
+        old, new = set(map(to_json, before)), set(map(to_json, after))
+        dropped = [item for item in before if to_json(item) not in new]
+        added = [item for item in after if to_json(item) not in old]
+        sides = [f"{verb} {_shown(items)}" for verb, items in (("without", dropped), ("with", added)) if items]
+        return f"gave {name} {' and '.join(sides) or f'{len(after)} items'}"
+    places = [f"from {_shown(old)} to {_shown(new)}" for old, new in pairs]
+    return f"changed {name} {_listed(places, _MOST_HUNKS, ' and ')}"
+
+
+def _listed(items: list[str], most: int, separator: str) -> str:
+    return separator.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str):
+        return to_json(clip(value.strip() or value, _COMMAND_LENGTH))
+    return clip(to_json(value), _COMMAND_LENGTH)
