@@ -89,15 +89,20 @@ GRADED = [
 ]
 
 
+def load_graph(url, name):
+    wipe(url, schema=True)
+    graph = (SAMPLES / name).read_text("utf-8")
+    # Cypher cannot spell bytes, so each is a parameter that is named for them.
+    cypher(url, graph, **{f"x{digits}": bytes.fromhex(digits) for digits in re.findall(r"\$x(\w+)", graph)})
+    return url
+
+
 @pytest.mark.parametrize("backend", ["sqlite", "bolt"])
 async def test_indexed_store_version_2(backend, request):
     if backend == "sqlite":
         url = shutil.copy(SAMPLES / "sqlite-2.db", ".")
     else:
-        wipe(url := request.getfixturevalue("bolt_url"), schema=True)
-        graph = (SAMPLES / "graph-2.cypher").read_text("utf-8")
-        # Cypher cannot spell bytes, so each is a parameter that is named for them.
-        cypher(url, graph, **{f"x{digits}": bytes.fromhex(digits) for digits in re.findall(r"\$x(\w+)", graph)})
+        url = load_graph(request.getfixturevalue("bolt_url"), "graph-2.cypher")
     await assert_index_opens_whole(url)
 
 

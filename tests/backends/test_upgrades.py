@@ -15,6 +15,14 @@ from tests.support.examples import AngleEmbedder, command, everything, made, pyt
 from tests.support.neo4j_server import cypher, wipe
 from tests.test_promises import SAMPLES, TRACES
 
+KILL_AT_A_STATEMENT = """import os, signal, sqlite3, reasoning_memory as rm
+def connect(*arguments, real=sqlite3.connect, **options):
+    db = real(*arguments, **options)
+    db.set_trace_callback(lambda sql: sql.startswith(sys.argv[1]) and os.kill(os.getpid(), signal.SIGKILL))
+    return db
+sqlite3.connect = connect
+"""
+
 
 def version_of(path):
     with closing(sqlite3.connect(path)) as db:
@@ -78,13 +86,7 @@ async def test_copying_from_a_graph_adds_nothing_to_it(bolt_url):
 
 @pytest.mark.parametrize("statement", ["ALTER TABLE traces ADD COLUMN graded_at", "CREATE TABLE passages", "COMMIT"])
 async def test_a_kill_in_mid_upgrade_loses_nothing(statement):
-    code = """import os, signal, sqlite3, reasoning_memory as rm
-def connect(*arguments, real=sqlite3.connect, **options):
-    db = real(*arguments, **options)
-    db.set_trace_callback(lambda sql: sql.startswith(sys.argv[1]) and os.kill(os.getpid(), signal.SIGKILL))
-    return db
-sqlite3.connect = connect
-rm.connect_sync("sqlite-1.db")"""
+    code = KILL_AT_A_STATEMENT + 'rm.connect_sync("sqlite-1.db")'
     path = shutil.copy(SAMPLES / "sqlite-1.db", ".")
     assert subprocess.run(python(code, statement)).returncode == -9
     assert (version_of(path), await everything(path), version_of(path)) == (1, TRACES, 3)
