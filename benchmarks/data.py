@@ -1,6 +1,7 @@
 """The data sets, and stand-ins made from them."""
 
 import csv
+import gzip
 import json
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -8,10 +9,11 @@ from uuid import uuid4
 
 import numpy as np
 
-from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall, connect
+from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, connect
 from reasoning_memory._embedding.embedders import CheckedEmbedder
 from reasoning_memory._embedding.local import FULL_PRECISION_FILE, LocalEmbedder, Model, fetch
 from reasoning_memory.formats import chat
+from reasoning_memory.formats._results import end_call
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -24,6 +26,19 @@ class Data:
         """With new ids each time."""
         records = json.loads((self.folder / "tau-bench/gpt-4o-airline.json").read_bytes())
         return [chat.read({**record, "id": str(uuid4())})[0] for record in records]
+
+    def coding_runs(self):
+        """In order of time. They have no prompts and no verdicts."""
+        with gzip.open(self.folder / "coding/runs.jsonl.gz", "rt", encoding="utf-8") as file:
+            return [
+                ReasoningTrace(
+                    session_id=row["session"],
+                    task="A coding turn",
+                    started_at=row["started_at"],
+                    steps=[ReasoningStep(tool_calls=list(map(_coding_call, step))) for step in row["steps"]],
+                )
+                for row in map(json.loads, file)
+            ]
 
     def metatool(self, name):
         with (self.folder / f"metatool/{name}.csv").open(encoding="utf-8", newline="") as file:
@@ -46,6 +61,13 @@ class Data:
         texts = [text for text, _ in self.metatool("store")]
         known = dict(zip(texts, await self.vectors("store", full_precision), strict=True))
         return Remembering(FullPrecision() if full_precision else LocalEmbedder(), known)
+
+
+def _coding_call(fields):
+    """As an import would store it."""
+    call = ToolCall(tool_name=fields["tool"], arguments=fields["arguments"])
+    end_call(call, fields["output"], ToolCallStatus(fields["status"]))
+    return call
 
 
 class FullPrecision:
