@@ -50,6 +50,10 @@ class Intake:
             if not self._cuts:
                 raise
             plain = fields_within_limit(value) if isinstance(value, dict) else within_limit(value)
+        return self.cleaned(plain)
+
+    def cleaned(self, plain: Any) -> Any:
+        """A JSON value of any size, redacted and without recalled text."""
         return self._redacted(without_marked(plain))
 
     def _redacted(self, value: Any) -> Any:

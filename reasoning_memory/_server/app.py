@@ -19,7 +19,7 @@ from .._model.errors import ReasoningMemoryError
 from .._model.records import Capability
 from .._runtime.urls import full_url
 from .._store import local
-from .._store.engine_access import engine_of
+from .._store.handle import StoreHandle
 from .._store.store import Store
 from ..backend.sqlite_file import MEMORY
 from .gate import TOKEN_VARIABLE, Gate
@@ -39,7 +39,7 @@ _SECONDS_TO_FINISH = 10
 @asynccontextmanager
 async def team_app(store: Store, url: str | None, token: str | None, limits: Limits) -> AsyncIterator[ASGIApp]:
     """The whole server as an ASGI app, for as long as the block lasts. `url` is the one that opened the store."""
-    engine = engine_of(store)
+    handle = StoreHandle(store, None, None)
     # A run is replaced each time that it grows.
     local.require(store, Capability.DELETE, "serve")
     path = span_file_path(url, local.info_of(store))
@@ -47,7 +47,7 @@ async def team_app(store: Store, url: str | None, token: str | None, limits: Lim
         if path != MEMORY:
             stack.callback(_lock(path).release)
         recorder = Recorder(
-            engine, await stack.enter_async_context(aclosing(await SpanFile.open(path, limits))), limits
+            handle, await stack.enter_async_context(aclosing(await SpanFile.open(path, limits))), limits
         )
         recording = asyncio.create_task(recorder.run())
         stack.push_async_callback(asyncio.wait, [recording])
@@ -59,7 +59,7 @@ async def team_app(store: Store, url: str | None, token: str | None, limits: Lim
         mcp_app = mcp.streamable_http_app(stateless_http=True, json_response=True, transport_security=unchecked)
         await stack.enter_async_context(mcp.session_manager.run())
         routes = [
-            Route("/v1/traces", Endpoint(recorder, engine.intake, limits).export, methods=["POST"]),
+            Route("/v1/traces", Endpoint(recorder, handle.intake, limits).export, methods=["POST"]),
             Route("/v1/{signal:path}", _only_traces, methods=["GET", "POST"]),
             Route("/mcp", mcp_app),
             Route("/mcp/", lambda _: RedirectResponse("/mcp"), methods=["GET", "POST", "DELETE"]),

@@ -171,7 +171,7 @@ async def test_a_run_that_cannot_be_stored_does_not_stop_its_neighbours():
         assert len(await server.runs()) == 2
 
 
-@pytest.mark.parametrize("failing", ["put_traces", "delete_traces", "apply"])
+@pytest.mark.parametrize("failing", ["merge_traces", "mark_unsure", "apply"])
 async def test_a_failure_between_any_two_writes_is_mended_by_resending(failing, monkeypatch):
     async def fail(*arguments):
         raise UnavailableError("It is away.")
@@ -180,7 +180,7 @@ async def test_a_failure_between_any_two_writes_is_mended_by_resending(failing, 
     async with served() as server:
         await server.send(*spans[:5])
         with monkeypatch.context() as patch:
-            patch.setattr(SpanFile if failing == "apply" else engine_of(server.store).backend, failing, fail)
+            patch.setattr(engine_of(server.store).backend if failing == "merge_traces" else SpanFile, failing, fail)
             assert (await server.http.post("/v1/traces", json=batch(*spans[5:]))).status_code == 503
         assert await server.send(*spans[5:]) is None
         assert await server.runs() == await imported(spans)

@@ -11,10 +11,11 @@ from starlette.responses import Response
 
 from ..._model.errors import InvalidInputError, describe
 from ..._redaction.intake import Intake
+from ...formats._spans import Span
 from . import wire
+from .cleaning import cleaned
 from .limits import Limits
 from .recorder import Recorder
-from .records import Arrival, arrival_of
 
 _RETRY_AFTER = {"Retry-After": "1"}
 
@@ -59,11 +60,11 @@ class Endpoint:
             if encoding == "gzip":
                 packed_size, body = len(body), await asyncio.to_thread(self._unzipped, body)
                 self._hold(max(0, len(body) - packed_size), held)
-            arrivals, refusals = await asyncio.to_thread(self._decoded, body, media_type)
+            spans, refusals = await asyncio.to_thread(self._decoded, body, media_type)
         del body
         try:
             async with asyncio.timeout(self._limits.store_time):
-                return refusals + await self._recorder.record(arrivals)
+                return refusals + await self._recorder.record(spans)
         except TimeoutError:
             raise _Refusal(503, f"The store did not take the spans in {self._limits.store_time:g} seconds.") from None
         except Exception as error:
@@ -93,21 +94,21 @@ class Endpoint:
         self._require_size(len(plain))
         return plain
 
-    def _decoded(self, body: bytes, media_type: str) -> tuple[list[Arrival], list[str]]:
+    def _decoded(self, body: bytes, media_type: str) -> tuple[list[Span], list[str]]:
         """The spans that can be kept, and a reason for each that cannot."""
         try:
             readers = wire.span_readers(body, media_type)
         except InvalidInputError as error:
             raise _Refusal(400, str(error)) from None
-        arrivals, refusals, intake = [], [], self._intake.for_one_batch()
+        spans, refusals, intake = [], [], self._intake.for_one_batch()
         for count, read in enumerate(readers, 1):
             if count > self._limits.request_spans:
                 raise _Refusal(413, f"A batch may have {self._limits.request_spans:,} spans. Send smaller ones.")
             try:
-                arrivals.append(arrival_of(read(), intake))
+                spans.append(cleaned(read(), intake))
             except InvalidInputError as error:
                 refusals.append(str(error))
-        return arrivals, refusals
+        return spans, refusals
 
     def _require_size(self, size: int) -> None:
         if size > (limit := self._limits.request_size):

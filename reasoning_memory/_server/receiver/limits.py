@@ -26,11 +26,13 @@ class Limits:
     #: How long a request waits for the store. Exporters give up after ten seconds, so this leaves time for a retry.
     store_time: float = 5
 
-    #: The waiting spans of one OpenTelemetry trace, which are read again whenever it grows.
+    #: The waiting spans of one OpenTelemetry trace that have their content.
     trace_size: int = 32 * _MIB
     trace_spans: int = 5000
     #: The ids that are kept for one trace, and the traces that they are kept for.
     trace_ids: int = 50_000
     closed_traces: int = 100_000
+    #: The long traces that are also kept in memory, so that the next batch need not read them from the file.
+    size_in_memory: int = 128 * _MIB
     #: The whole file of waiting spans.
     file_size: int = 1024 * _MIB

@@ -4,18 +4,22 @@ The store always has the runs that these spans make, finished or not. So the fil
 shows, and a run that has gone from the store tells which spans to erase.
 """
 
+import json
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from sqlite3 import Connection
-from typing import NamedTuple, Self
+from typing import Self
 from uuid import UUID
 
+from ..._ingest.spans.assembler import SHORT_TRACE, Assembler, KeptRun, KeptSpan
+from ..._ingest.spans.storing import Write
 from ..._model.records import from_micros, to_micros
+from ..._model.values import valid_text
 from ...backend.sqlite_file import IN_LIST, FileFormat, SqliteFile, list_parameter
+from ...formats._spans import Event, Span
+from .cleaning import owner_of
 from .limits import Limits
-from .records import KeptSpan, KeptTrace, RunState
 
 _TABLES = (
     # `is_open` is true while any of the trace's spans may have a body.
@@ -34,30 +38,13 @@ _TABLES = (
         run TEXT, begins_run INTEGER NOT NULL, user TEXT, body BLOB, UNIQUE (trace, id)
     )""",
 )
-_FORMAT = FileFormat("file of waiting spans", 0x524D5350, [_TABLES])
+# A digest, by which another user's spans are kept out of a run whose own are gone.
+_ADD_USER_OF_RUN = ("ALTER TABLE runs ADD COLUMN user TEXT",)
+_FORMAT = FileFormat("file of waiting spans", 0x524D5350, [_TABLES, _ADD_USER_OF_RUN])
 _LOCK_TIMEOUT = 30
 _TRACES_AT_A_TIME = 20
-
-
-class RunRow(NamedTuple):
-    """A run that was just written. `running_until` is None if it has ended."""
-
-    id: UUID
-    state: RunState
-    running_until: datetime | None
-
-
-@dataclass
-class Change:
-    """What a lot of spans does to one trace."""
-
-    trace_id: str
-    added: list[KeptSpan] = field(default_factory=list)
-    #: Earlier spans that are now in another run.
-    moved: list[KeptSpan] = field(default_factory=list)
-    runs: list[RunRow] = field(default_factory=list)
-    #: Runs that have proved to be parts of others.
-    outdated: set[UUID] = field(default_factory=set)
+# About how many bytes a span takes in memory, beside its content.
+_SIZE_OF_OUTLINE = 1000
 
 
 class SpanFile:
@@ -65,6 +52,9 @@ class SpanFile:
 
     def __init__(self, file: SqliteFile, limits: Limits) -> None:
         self._file, self._limits = file, limits
+        #: The long traces that were written last, the oldest first, each with its size.
+        self._in_memory: dict[str, tuple[Assembler, int]] = {}
+        self._data_version = None
 
     @classmethod
     async def open(cls, path: str, limits: Limits) -> Self:
@@ -75,46 +65,69 @@ class SpanFile:
         """Closes the file."""
         await self._file.close()
 
-    async def read_some(self, trace_ids: Sequence[str]) -> list[KeptTrace]:
+    async def read_some(self, trace_ids: Sequence[str]) -> list[Assembler]:
         """The first of the traces, and as many more as may be in memory at once. An unknown one is empty."""
 
-        def read(db: Connection) -> list[KeptTrace]:
+        def read(db: Connection) -> list[Assembler]:
+            (version,) = db.execute("PRAGMA data_version").fetchone()
+            if version != self._data_version:  # Another process has written.
+                self._in_memory, self._data_version = {}, version
             traces, size = [], 0
             for id in trace_ids:
-                traces.append(trace := _read_trace(db, id))
-                size += sum(100 + len(span.body or b"") for span in trace.spans.values())
-                if size > self._limits.trace_size:
+                # It is put back by `apply`, so one that fails on the way there is read from the file again.
+                trace = self._in_memory.pop(id)[0] if id in self._in_memory else _read_trace(db, id)
+                traces.append(trace)
+                if (size := size + _size_of(trace)) > self._limits.trace_size:
                     break
             return traces
 
         return await self._file.read(read)
 
-    async def mark_unsure(self, added: Collection[tuple[str, RunRow]], outdated: Collection[UUID]) -> None:
-        """Comes before these runs are added or deleted, so that a crash does not leave them looking deleted."""
+    async def mark_unsure(self, writes: list[Write]) -> None:
+        """Comes before runs are added and pieces deleted, so that a crash does not leave them looking deleted."""
+        added = [(write.assembler.trace_id, write.change.run) for write in writes if write.change.run.state == "unsure"]
+        pieces = [piece.id for write in writes for piece in write.change.pieces]
 
         def mark(db: Connection) -> None:
             for trace_id, run in added:
                 _hear(db, trace_id)
-                _put_run(db, trace_id, run._replace(state="unsure"))
-            db.execute(
-                f"UPDATE runs SET state = 'unsure' WHERE state = 'open' AND id {IN_LIST}", list_parameter(outdated)
-            )
+                _put_run(db, trace_id, run)
+            query = f"UPDATE runs SET state = 'unsure' WHERE state != 'deleted' AND id {IN_LIST}"
+            db.execute(query, list_parameter(pieces))
 
-        if added or outdated:
+        if added or pieces:
             await self._file.write(mark)
 
-    async def apply(self, changes: Sequence[Change]) -> list[UUID]:
-        """Comes after the store was written. Gives those of the runs that were deleted in the meantime."""
+    async def apply(self, traces: Sequence[Assembler]) -> list[UUID]:
+        """Comes after the store was written. Gives the runs that the `delete` command has marked in the meantime."""
+        limits = self._limits
 
         def write(db: Connection) -> list[UUID]:
-            for change in changes:
-                _apply(db, change)
-                self._limit_trace(db, change.trace_id)
+            written = {
+                run.id: run.replaced_by or run.id
+                for trace in traces
+                for run in trace.changed_runs
+                if run.state != "deleted"
+            }
+            deleted = _ids(db, f"SELECT id FROM runs WHERE state = 'deleted' AND id {IN_LIST}", list_parameter(written))
+            for trace in traces:
+                _save(db, trace)
+                if sum(trace.sizes.values()) > limits.trace_size or len(trace.sizes) > limits.trace_spans:
+                    trace.close()
+                trace.keep_newest(limits.trace_ids)
+                _save(db, trace)
+                if len(trace.spans) > SHORT_TRACE:
+                    self._in_memory[trace.trace_id] = trace, _size_of(trace)
+            while sum(size for _, size in self._in_memory.values()) > limits.size_in_memory:
+                del self._in_memory[next(iter(self._in_memory))]
             self._limit_file(db)
-            written = list_parameter(run.id for change in changes for run in change.runs)
-            return _ids(db, f"SELECT id FROM runs WHERE state = 'deleted' AND id {IN_LIST}", written)
+            return [written[id] for id in deleted]
 
-        return await self._file.write(write)
+        try:
+            return await self._file.write(write)
+        except BaseException:
+            self._in_memory = {}
+            raise
 
     async def open_runs(self) -> list[UUID]:
         """The stored runs whose spans have their content."""
@@ -130,11 +143,12 @@ class SpanFile:
             if user is not None:
                 traces += db.execute("SELECT trace FROM spans WHERE user = ?", (user,)).fetchall()
             for (trace_id,) in set(traces):
+                self._in_memory.pop(trace_id, None)
                 _erase_finished_with(db, trace_id)
                 db.execute("DELETE FROM spans WHERE trace = ? AND user = ? AND run IS NULL", (trace_id, user))
                 # While another run is open, it needs the spans around it.
                 if not db.execute("SELECT 1 FROM runs WHERE trace = ? AND state = 'open'", (trace_id,)).fetchone():
-                    _close_trace(db, trace_id)
+                    self._close_trace(db, trace_id)
 
         await self._file.write(erase)
         await self._file.empty_log()
@@ -159,7 +173,7 @@ class SpanFile:
             query = "SELECT id FROM traces WHERE is_open = 1 AND heard_at < ?"
             quiet = db.execute(query, (now - limits.run_timeout,)).fetchall()
             for (trace_id,) in quiet:
-                _close_trace(db, trace_id)
+                self._close_trace(db, trace_id)
             (closed,) = db.execute("SELECT count(*) FROM traces WHERE is_open = 0").fetchone()
             _drop_closed(db, heard_before=now - limits.run_timeout - limits.id_lifetime, count=closed)
             _drop_closed(db, heard_before=now, count=max(0, closed - limits.closed_traces))
@@ -168,46 +182,51 @@ class SpanFile:
         if await self._file.write(expire):
             await self._file.empty_log()
 
-    def _limit_trace(self, db: Connection, trace_id: str) -> None:
-        def is_too_large() -> bool:
-            query = "SELECT total(length(body)), count(length(body)) FROM spans WHERE trace = ?"
-            size, count = db.execute(query, (trace_id,)).fetchone()
-            return bool(size > self._limits.trace_size or count > self._limits.trace_spans)
-
-        if is_too_large():
-            _close_runs(db, trace_id)
-            if is_too_large():  # The spans that are in no run go last, since they may name the next run's user.
-                _close_trace(db, trace_id)
-        db.execute(
-            """DELETE FROM spans WHERE rowid IN (
-                SELECT rowid FROM spans WHERE trace = ? AND body IS NULL ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
-            (trace_id, self._limits.trace_ids),
-        )
-
     def _limit_file(self, db: Connection) -> None:
         used = """SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
         while db.execute(used).fetchone()[0] > self._limits.file_size:
             if oldest := db.execute("SELECT id FROM traces WHERE is_open = 1 ORDER BY heard_at LIMIT 1").fetchone():
-                _close_trace(db, oldest[0])
+                self._close_trace(db, oldest[0])
             elif not _drop_closed(db, heard_before=time.time(), count=_TRACES_AT_A_TIME):
                 return
+
+    def _close_trace(self, db: Connection, trace_id: str) -> None:
+        """Leaves only ids, and nothing at all of a trace that had no run."""
+        self._in_memory.pop(trace_id, None)
+        db.execute("UPDATE runs SET state = 'closed' WHERE trace = ? AND state = 'open'", (trace_id,))
+        _erase_finished_with(db, trace_id)
+        db.execute("DELETE FROM spans WHERE trace = ? AND body IS NOT NULL", (trace_id,))
+        db.execute("DELETE FROM runs WHERE trace = ? AND state = 'unsure'", (trace_id,))
+        db.execute("UPDATE traces SET is_open = 0 WHERE id = ?", (trace_id,))
+        db.execute(
+            "DELETE FROM traces WHERE id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE trace = traces.id)", (trace_id,)
+        )
 
 
 def _ids(db: Connection, query: str, parameters: Sequence[object] = ()) -> list[UUID]:
     return [UUID(id) for (id,) in db.execute(query, parameters)]
 
 
-def _read_trace(db: Connection, trace_id: str) -> KeptTrace:
-    spans = db.execute("SELECT id, parent, user, body, run, begins_run FROM spans WHERE trace = ?", (trace_id,))
-    return KeptTrace(
-        trace_id,
-        {
-            id: KeptSpan(id, parent, user, body, run and UUID(run), bool(begins_run))
-            for id, parent, user, body, run, begins_run in spans
-        },
-        {UUID(id): state for id, state in db.execute("SELECT id, state FROM runs WHERE trace = ?", (trace_id,))},
-    )
+def _size_of(trace: Assembler) -> int:
+    return trace.total_size + _SIZE_OF_OUTLINE * len(trace.spans)
+
+
+def _read_trace(db: Connection, trace_id: str) -> Assembler:
+    trace = Assembler(trace_id)
+    runs = db.execute("SELECT id, state, user, running_until FROM runs WHERE trace = ?", (trace_id,))
+    trace.runs = {UUID(id): KeptRun(UUID(id), state, user, end and from_micros(end)) for id, state, user, end in runs}
+    query = "SELECT id, parent, run, begins_run, body FROM spans WHERE trace = ? ORDER BY rowid"
+    for id, parent, run, begins_run, body in db.execute(query, (trace_id,)):
+        kept = KeptSpan(Span(trace_id, id, parent, "", 0, 0, {}), run and UUID(run), bool(begins_run))
+        if body:
+            fields = json.loads(body)
+            kept.span = Span(**fields | {"events": [Event(*event) for event in fields["events"]]})
+            trace.sizes[id], trace.total_size = len(body), trace.total_size + len(body)
+        else:
+            kept.let_go()
+        trace.keep(kept)
+    return trace
 
 
 def _hear(db: Connection, trace_id: str) -> None:
@@ -217,31 +236,40 @@ def _hear(db: Connection, trace_id: str) -> None:
     )
 
 
-def _put_run(db: Connection, trace_id: str, run: RunRow) -> None:
+def _put_run(db: Connection, trace_id: str, run: KeptRun) -> None:
     db.execute(
-        """INSERT INTO runs VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-        SET state = excluded.state, heard_at = excluded.heard_at, running_until = excluded.running_until
+        """INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state,
+        heard_at = excluded.heard_at, running_until = excluded.running_until, user = excluded.user
         WHERE state != 'deleted'""",
-        (str(run.id), trace_id, run.state, time.time(), run.running_until and to_micros(run.running_until)),
+        (str(run.id), trace_id, run.state, time.time(), run.running_until and to_micros(run.running_until), run.user),
     )
 
 
-def _apply(db: Connection, change: Change) -> None:
-    def row(span: KeptSpan) -> dict[str, object]:
-        return vars(span) | {"trace": change.trace_id, "run_id": span.run_id and str(span.run_id)}
-
-    _hear(db, change.trace_id)
-    db.executemany(
-        "INSERT INTO spans VALUES (:trace, :id, :parent_id, :run_id, :begins_run, :user, :body)", map(row, change.added)
-    )
-    db.executemany(
-        "UPDATE spans SET run = :run_id, begins_run = :begins_run WHERE trace = :trace AND id = :id",
-        map(row, change.moved),
-    )
-    for run in change.runs:
-        _put_run(db, change.trace_id, run)
-    db.execute(f"DELETE FROM runs WHERE id {IN_LIST}", list_parameter(change.outdated))
-    _erase_finished_with(db, change.trace_id)
+def _save(db: Connection, trace: Assembler) -> None:
+    """Writes the spans and runs that have changed."""
+    if trace.changed_spans or trace.changed_runs:
+        _hear(db, trace.trace_id)
+    for id in trace.changed_spans:
+        if (kept := trace.spans.get(id)) is None:
+            db.execute("DELETE FROM spans WHERE trace = ? AND id = ?", (trace.trace_id, id))
+            continue
+        body = json.dumps(vars(kept.span), separators=(",", ":")).encode() if kept.has_content else None
+        user = owner_of(kept.span).user if body else None
+        if body and trace.sizes.get(id) == 0:
+            trace.sizes[id], trace.total_size = len(body), trace.total_size + len(body)
+        place = (trace.trace_id, id, kept.span.parent_id, kept.run_id and str(kept.run_id), kept.begins_run)
+        db.execute(
+            """INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (trace, id) DO UPDATE
+            SET run = excluded.run, begins_run = excluded.begins_run, user = excluded.user, body = excluded.body""",
+            (*place, None if user is None else valid_text(str(user)), body),
+        )
+    for run in sorted(trace.changed_runs, key=lambda run: run.replaced_by is None):
+        if run.replaced_by:
+            db.execute("DELETE FROM runs WHERE id = ?", (str(run.id),))
+        else:
+            _put_run(db, trace.trace_id, run)
+    trace.changed_spans.clear()
+    trace.changed_runs.clear()
 
 
 def _erase_finished_with(db: Connection, trace_id: str) -> None:
@@ -250,22 +278,6 @@ def _erase_finished_with(db: Connection, trace_id: str) -> None:
         """UPDATE spans SET body = NULL, user = NULL WHERE trace = :trace AND body IS NOT NULL
         AND run IN (SELECT id FROM runs WHERE trace = :trace AND state IN ('closed', 'deleted'))""",
         {"trace": trace_id},
-    )
-
-
-def _close_runs(db: Connection, trace_id: str) -> None:
-    db.execute("UPDATE runs SET state = 'closed' WHERE trace = ? AND state = 'open'", (trace_id,))
-    _erase_finished_with(db, trace_id)
-
-
-def _close_trace(db: Connection, trace_id: str) -> None:
-    """Leaves only ids, and nothing at all of a trace that had no run."""
-    _close_runs(db, trace_id)
-    db.execute("DELETE FROM spans WHERE trace = ? AND body IS NOT NULL", (trace_id,))
-    db.execute("DELETE FROM runs WHERE trace = ? AND state = 'unsure'", (trace_id,))
-    db.execute("UPDATE traces SET is_open = 0 WHERE id = ?", (trace_id,))
-    db.execute(
-        "DELETE FROM traces WHERE id = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE trace = traces.id)", (trace_id,)
     )
 
 

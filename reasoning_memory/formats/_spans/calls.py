@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._model.records import ReasoningStep, ToolCall, ToolCallStatus
 from ..._model.turns import json_or_text
-from ..._model.values import as_text, within_limit
+from ..._model.values import as_text, fields_within_limit, within_limit
 from .._messages import Message, Result
 from .._results import end_call
 from .operation import Operation
@@ -99,8 +99,8 @@ class LackingResults:
 
 def end_with_span(call: ToolCall, tool: Operation) -> None:
     if not call.arguments and not tool.facts.is_handoff:
-        arguments = within_limit(tool.facts.input if tool.arguments is None else tool.arguments)
-        call.arguments = arguments if isinstance(arguments, dict) else {"input": json_or_text(arguments)}
+        named = {"input": json_or_text(tool.facts.input)} if tool.arguments is None else tool.arguments
+        call.arguments = fields_within_limit(named)
     call.created_at = time_of(tool.start)
     call.metadata["span_id"] = tool.span.id
     if tool.span.end is None or tool.is_paused:

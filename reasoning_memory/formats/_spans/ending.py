@@ -10,13 +10,13 @@ from .._messages import finish_reason_in
 from .errors import CANCELLED
 from .operation import Operation
 from .payloads import is_cut, messages_in
-from .runs import Run
+from .runs import FoundRun
 
 # A model gives its answer by calling one of these, in pydantic-ai and in smolagents.
 _ANSWER_TOOLS = ("final_result", "final_answer")
 
 
-def ending_of(run: Run, step_of: dict[Operation, ReasoningStep]) -> Ending:
+def ending_of(run: FoundRun, step_of: dict[Operation, ReasoningStep]) -> Ending:
     """It also settles the last step's calls, whose status only the ending shows."""
     if not run.has_ended:
         return Ending()
@@ -53,7 +53,7 @@ def settle_cancelled_calls(last_step: ReasoningStep | None) -> Ending | None:
     return Ending(False, CANCELLED, "interrupted") if cancelled else None
 
 
-def _failed_operation(run: Run, last_top: Operation) -> Operation | None:
+def _failed_operation(run: FoundRun, last_top: Operation) -> Operation | None:
     """Follows the last thing that each operation did, for as long as none has an answer to show for it."""
     groups = [outer for outer in run.around() if outer.kind == "group" and outer.parts[-1].end <= last_top.end]
     operation = last_top

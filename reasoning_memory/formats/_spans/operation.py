@@ -31,6 +31,8 @@ class Operation:
         self.parts: list[Operation] = []
         #: The tool or check that this ran inside. None for the run's own agent.
         self.caller: Operation | None = None
+        #: A digest of the user that it names, or else of the only one that its parts name.
+        self.user: str | None = None
         #: Other reports of the same call.
         self.twins: list[Operation] = []
 

@@ -11,6 +11,7 @@ from typing import Any
 import pydantic_core
 
 from ..._model.errors import InvalidInputError
+from ..._model.marker import is_wholly_marked
 from ..._model.records import ToolCallStatus
 from ..._model.turns import json_or_text
 from .._messages import Message, Result, is_message, read_messages
@@ -78,7 +79,9 @@ def task_in(value: Any) -> str | None:
 
 
 def last_user_text(messages: list[Message]) -> str | None:
-    return next((message.text for message in reversed(messages) if message.role == "user" and message.text), None)
+    """Recalled text may have the user's role, but the user did not say it."""
+    texts = (message.text for message in reversed(messages) if message.role == "user")
+    return next((text for text in texts if text and not is_wholly_marked(text)), None)
 
 
 def answer_in(value: Any) -> Any:

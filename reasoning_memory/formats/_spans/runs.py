@@ -2,20 +2,24 @@
 
 A run is not an OpenTelemetry trace. One trace may hold a whole request or WebSocket, with many runs in it, and the
 trace's root may come late or never. A run begins at the outermost agent or chain. The model and tool calls of a trace
-that are inside none are one run too, as they are in a loop that was written by hand.
+that are inside none are one run too, as they are in a loop that was written by hand. Spans of two
+users, or under two parents that have not come, are never one run.
 """
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
 
 from .operation import Operation
-from .span import RUN_KINDS, Span
+from .span import RUN_KINDS, Span, time_of
 from .twins import merge_twins
 
 
 @dataclass
-class Run:
+class FoundRun:
     """The operations of one run."""
 
     #: The id of the span that the trace's id derives from.
@@ -32,6 +36,21 @@ class Run:
         return self.tops[0].span.trace_id
 
     @property
+    def user(self) -> str | None:
+        """The `user_digest` of the user whose run it is."""
+        return next(filter(None, (operation.user for operation in (*self.tops, *self.around()))), None)
+
+    @property
+    def root_id(self) -> str:
+        """The outermost span that is known to be around it, which may not have come. It is "" if there is none."""
+        root = [self.tops[0], *self.around()][-1]
+        return root.span.parent_id or ("" if root.kind else root.span.id)
+
+    @property
+    def end(self) -> datetime:
+        return time_of(max(member.end for member in self.members))
+
+    @property
     def has_ended(self) -> bool:
         if self.frame is None:
             return all(top.span.end is not None for top in self.tops)
@@ -46,9 +65,15 @@ class Run:
         return [member for member in self.members if member.kind in kinds]
 
 
-def find_runs(spans: Iterable[Span], key: str | None = None) -> list[Run]:
-    """Spans may come in any order, more than once, and from several traces. With a `key`, they are all one run."""
+def find_runs(spans: Iterable[Span], users: Mapping[str, str] | None = None) -> list[FoundRun]:
+    """Spans may come in any order, more than once, and from several traces.
+
+    `users` gives the `user_digest` of spans that no longer name their user, by their ids.
+    """
     operations = _tree_of(spans)
+    _keep_users_apart(operations, users or {})
+    for operation in operations:
+        _place(operation)
     run_of: dict[Operation, Operation] = {}
     for operation in operations:
         if operation.parent in run_of:
@@ -58,19 +83,21 @@ def find_runs(spans: Iterable[Span], key: str | None = None) -> list[Run]:
     operations.sort(key=_in_order)
     merge_twins(operations, run_of)
 
-    runs: list[Run] = []
-    loose: defaultdict[str, list[Operation]] = defaultdict(list)
+    runs: list[FoundRun] = []
+    loose: list[Operation] = []
     for operation in operations:
         if run_of.get(operation) is operation:
             runs += _runs_inside(operation)
         elif operation.kind and operation not in run_of and not _is_inside_a_call(operation):
-            loose[operation.span.trace_id].append(operation)
-    runs += map(_loose_run, loose.values())
-    if key is not None and runs:
-        tops = sorted((top for run in runs for top in run.tops), key=_in_order)
-        runs = [Run(key, tops, runs[0].frame)]
+            loose.append(operation)
+    runs += _loose_runs(loose, taken={run.key for run in runs})
     _gather_members(runs, operations)
     return sorted(runs, key=lambda run: _in_order(run.tops[0]))
+
+
+def user_digest(trace_id: str, user: Any) -> str | None:
+    """Tells the users of one trace apart without naming them, so it can outlast a user's deleted spans."""
+    return None if user is None else hashlib.sha256(ascii([trace_id, str(user)]).encode()).hexdigest()[:16]
 
 
 def ancestors_of(operation: Operation) -> list[Operation]:
@@ -94,14 +121,11 @@ def _tree_of(spans: Iterable[Span]) -> list[Operation]:
     for root in list(unplaced):
         if root not in unplaced:
             continue
-        if root.parent:  # No root leads here, so the parents go in a circle.
-            root.parent.children.remove(root)
-            root.parent = None
+        _detach(root)  # If it has a parent, no root leads here, so the parents go in a circle.
         waiting = [root]
         while waiting:
             operation = waiting.pop()
             del unplaced[operation]
-            _place(operation)
             ordered.append(operation)
             waiting += reversed(operation.children)
     return ordered
@@ -114,6 +138,34 @@ def _merged(spans: Iterable[Span]) -> Iterable[Span]:
         earlier = by_id.get((span.trace_id, span.id))
         by_id[span.trace_id, span.id] = earlier.merged_with(span) if earlier else span
     return by_id.values()
+
+
+def _keep_users_apart(operations: list[Operation], known: Mapping[str, str]) -> None:
+    """Gives each operation the user that it or all its parts name. `operations` has each parent before its children.
+
+    An operation lets go of the parts that name another user. One that names none and holds several users' is no run.
+    """
+    # For each operation: the outermost ones inside it that name a user, by that user.
+    named: defaultdict[Operation | None, dict[str, list[Operation]]] = defaultdict(lambda: defaultdict(list))
+    for operation in reversed(operations):
+        inside = dict(named.pop(operation, {}))
+        operation.user = known.get(operation.span.id) or user_digest(operation.span.trace_id, operation.facts.user)
+        if operation.user and (operation.kind or (operation.children and not inside)):
+            for other in (other for user, parts in inside.items() if user != operation.user for other in parts):
+                _detach(other)
+            inside = {operation.user: [operation]}
+        elif len(inside) > 1:
+            operation.kind = None
+        elif operation.kind:
+            operation.user = next(iter(inside), None)
+        for user, parts in inside.items():
+            named[operation.parent][user] += parts
+
+
+def _detach(operation: Operation) -> None:
+    if operation.parent:
+        operation.parent.children.remove(operation)
+        operation.parent = None
 
 
 def _place(operation: Operation) -> None:
@@ -136,21 +188,21 @@ def _begins_run(operation: Operation) -> bool:
     return operation.kind in RUN_KINDS
 
 
-def _runs_inside(operation: Operation) -> list[Run]:
+def _runs_inside(operation: Operation) -> list[FoundRun]:
     """One run, unless the operation is a group of agents."""
     key = operation.span.id
     while operation.kind == "group" and [part.kind for part in operation.parts] == ["group"]:
         operation = operation.parts[0]
     if operation.kind != "group" or not operation.parts or not all(map(_leads_to_agent, operation.parts)):
-        return [Run(key, [operation])]
-    runs: list[Run] = []
+        return [FoundRun(key, [operation])]
+    runs: list[FoundRun] = []
     busy_until = 0
     for part in operation.parts:
         if runs and part.kind == "agent" and (part.end <= busy_until or _hands_over(runs[-1].tops[-1])):
             runs[-1].tops.append(part)
         else:
             # The first takes the group's id, which is all that a group with one run needs to be known by.
-            runs.append(Run(part.span.id if runs else key, [part]))
+            runs.append(FoundRun(part.span.id if runs else key, [part]))
         # Some instrumentors put a sub-agent beside its parent, where only time shows that it ran inside a tool.
         busy_until = max([busy_until, *(tool.end for tool in part.parts if tool.kind == "tool")])
     return runs
@@ -177,15 +229,27 @@ def _is_inside_a_call(operation: Operation) -> bool:
     return whole is not None
 
 
-def _loose_run(tops: list[Operation]) -> Run:
-    frame = [tops[0], *ancestors_of(tops[0])][-1]
-    if frame.kind and frame.span.parent_id:
+def _loose_runs(tops: list[Operation], taken: set[str]) -> list[FoundRun]:
+    """The calls under one root are a run for each user. Those that name none go with the only user, if there is one."""
+    by_root: defaultdict[tuple[str, str], list[FoundRun]] = defaultdict(list)
+    for top in tops:
+        alone = FoundRun(top.span.id, [top], [top, *ancestors_of(top)][-1])
+        by_root[top.span.trace_id, alone.root_id].append(alone)
+    runs: dict[tuple[str, str, str | None], FoundRun] = {}
+    for root, calls in by_root.items():
+        users = {call.user for call in calls} - {None}
+        for call in calls:
+            run = runs.setdefault((*root, call.user if len(users) > 1 else None), call)
+            run.tops += [] if run is call else call.tops
+    for run in runs.values():
         # The missing parent is most likely the run's own span, so the id will be the same once that has come.
-        return Run(frame.span.parent_id, tops, frame)
-    return Run(tops[0].span.id, tops, frame)
+        if run.frame and run.frame.kind and (parent_id := run.frame.span.parent_id) and parent_id not in taken:
+            run.key = parent_id
+            taken.add(parent_id)
+    return list(runs.values())
 
 
-def _gather_members(runs: list[Run], operations: list[Operation]) -> None:
+def _gather_members(runs: list[FoundRun], operations: list[Operation]) -> None:
     run_of = {top: run for run in runs for top in run.tops}
     waiting = list(run_of)
     while waiting:

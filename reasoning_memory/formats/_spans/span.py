@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from ..._model.records import from_micros
-from ..._model.values import as_text
+from ..._model.values import as_text, within_limit
 
 Attributes = Mapping[str, Any]
 
@@ -110,7 +110,7 @@ def first(attributes: Attributes, *keys: str) -> Any:
 
 def text_of(value: Any) -> str:
     """Like `as_text`, but text of any length passes. What is too long to store is cut later."""
-    return value if isinstance(value, str) else as_text(value)
+    return value if isinstance(value, str) else as_text(within_limit(value))
 
 
 def under(attributes: Attributes, prefix: str) -> dict[str, Any]:

@@ -4,19 +4,19 @@ from typing import Any
 
 from ..._model.records import ReasoningStep, ToolCall
 from ..._model.turns import parse_arguments
-from ..._model.values import as_text, within_limit
+from ..._model.values import as_text, fields_within_limit, within_limit
 from .._messages import Message
 from .._transcript import Transcript
 from .calls import LackingResults, WaitingCalls, end_with_span
 from .operation import Operation
-from .runs import Run
+from .runs import FoundRun
 from .span import time_of
 
 
 class Steps:
     """Adds a run's steps to a transcript."""
 
-    def __init__(self, run: Run, transcript: Transcript) -> None:
+    def __init__(self, run: FoundRun, transcript: Transcript) -> None:
         self._run, self._transcript = run, transcript
         self.of_model: dict[Operation, ReasoningStep] = {}
         self._agents: dict[Operation, str | None] = {}
@@ -78,7 +78,7 @@ class Steps:
             if message.role == "assistant":
                 self._transcript.assistant(message.text, message.thought, usage=message.usage)
                 for call in message.calls:
-                    self._transcript.call(call.name, call.arguments, call.id)
+                    self._transcript.call(call.name, _within_limits(call.arguments), call.id)
             for result in message.results:
                 self._transcript.result(within_limit(result.content), result.call_id, result.name, None, result.status)
 
@@ -88,7 +88,7 @@ class Steps:
         )
         step.observation = model.error and f"Error: {model.error}"
         for call in model.reply.calls:
-            arguments = within_limit(call.arguments)
+            arguments = _within_limits(call.arguments)
             self._transcript.call(str(call.name or "unknown"), arguments, call.id and as_text(call.id), step)
         self._waiting.add(step.tool_calls, model.caller)
         self._latest_step[model.caller] = step
@@ -134,7 +134,13 @@ class Steps:
     def _take_arguments(self, messages: list[Message]) -> None:
         for asked in (call for message in reversed(messages) for call in message.calls):
             if call := self._without_arguments.pop(as_text(asked.id), None):
-                call.arguments = parse_arguments(within_limit(asked.arguments)) or call.arguments
+                call.arguments = parse_arguments(_within_limits(asked.arguments)) or call.arguments
+
+
+def _within_limits(arguments: Any) -> Any:
+    """Only the arguments that are too large are cut, and the others keep their names."""
+    named = parse_arguments(arguments)
+    return within_limit(arguments) if named is None else fields_within_limit(named)
 
 
 def _agent_name(operation: Operation, inherited: str | None, callers_agent: str | None) -> str | None:

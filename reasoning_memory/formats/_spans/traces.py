@@ -9,14 +9,14 @@ from uuid import UUID
 from ..._model.labels import JUDGED_KEY
 from ..._model.records import ReasoningTrace
 from ..._model.turns import without_empty
-from ..._model.values import as_text, within_limit
+from ..._model.values import as_text, fields_within_limit, within_limit
 from .._fields import content_id
 from .._messages import Message
 from .._transcript import Transcript
 from .ending import ending_of
 from .operation import Operation
 from .payloads import last_user_text
-from .runs import Run, ancestors_of, find_runs
+from .runs import FoundRun, ancestors_of, find_runs
 from .span import Span, time_of
 from .steps import Steps
 
@@ -58,7 +58,12 @@ def trace_id_for(otel_trace_id: str, span_id: str) -> UUID:
 
 def runs_from(spans: Iterable[Span]) -> list[SpanRun]:
     """The runs among the spans, which may come in any order, more than once, and from several traces."""
-    return [read_run(run) for run in find_runs(spans) if is_worth_keeping(run)]
+    runs = [read_run(run) for run in find_runs(spans) if is_worth_keeping(run)]
+    taken = {run.trace.id for run in runs}
+    for run in runs:  # Two users' runs may lie in one span, and a piece's grade is for one of them only.
+        run.piece_ids[:] = [id for id in run.piece_ids if id not in taken]
+        taken.update(run.piece_ids)
+    return runs
 
 
 def traces_from(spans: Iterable[Span]) -> list[ReasoningTrace]:
@@ -69,7 +74,7 @@ def traces_from(spans: Iterable[Span]) -> list[ReasoningTrace]:
     return [run.trace for run in runs]
 
 
-def is_worth_keeping(run: Run) -> bool:
+def is_worth_keeping(run: FoundRun) -> bool:
     """A chain that called neither a model nor a tool, such as one that fills a template, is no agent's run."""
     agents = run.of_kind("agent")
     if run.of_kind("model", "tool") or any(agent.task for agent in agents):
@@ -77,8 +82,8 @@ def is_worth_keeping(run: Run) -> bool:
     return bool(agents) and any(member.error for member in run.members)
 
 
-def read_run(run: Run) -> SpanRun:
-    """The trace of one run."""
+def read_run(run: FoundRun, id: UUID | None = None) -> SpanRun:
+    """The trace of one run. Its id derives from the run's key, unless one is given."""
     models = run.of_kind("model")
     own_models = [model for model in models if model.caller is run.tops[0].caller] or models
     # Frameworks make side calls, such as planning, with no system prompt.
@@ -98,14 +103,14 @@ def read_run(run: Run) -> SpanRun:
     everything = [*run.tops, *around, *run.members]
     grade = next((operation.span.grade for operation in everything if operation.span.grade is not None), None)
     lead = main or run.tops[0]
-    timed = [*run.members, run.frame] if run.frame else run.members
+    timed = [*run.members, run.frame] if run.frame else run.members or run.tops
     trace = transcript.finish(
-        trace_id_for(run.trace_id, run.key),
+        id or trace_id_for(run.trace_id, run.key),
         _metadata([*run.tops, *ancestors_of(lead), lead])
         | without_empty(model=main and main.facts.model, agent=steps.agent_of(lead), otel_trace_id=run.trace_id)
         | ({} if grade is None else {JUDGED_KEY: True}),
-        session_id=first_fact(everything, "session") or first_fact(everything, "conversation") or run.trace_id,
-        user_identifier=first_fact(everything, "user"),
+        session_id=_first_fact(everything, "session") or _first_fact(everything, "conversation") or run.trace_id,
+        user_identifier=_first_fact(everything, "user"),
         success=ending.success if grade is None else grade,
         error_kind=None if grade else ending.error_kind,
         metrics={name: score for scored in [*run.members, *around] for name, score in scored.facts.scores.items()},
@@ -113,10 +118,10 @@ def read_run(run: Run) -> SpanRun:
         completed_at=time_of(max(operation.end for operation in timed)),
     )
     trace.outcome = ending.outcome
-    return SpanRun(trace, _piece_ids(run, trace.id), _warnings(run, models, task))
+    return SpanRun(trace, _piece_ids(run), _warnings(run, models, task))
 
 
-def first_fact(operations: list[Operation], name: str) -> str | None:
+def _first_fact(operations: list[Operation], name: str) -> str | None:
     """The first of the operations' values for one of their `Facts`."""
     values = (getattr(operation.facts, name) for operation in operations)
     return next((str(value) for value in values if value is not None), None)
@@ -141,7 +146,7 @@ def _ends_with_reply(messages: list[Message]) -> bool:
     return bool(messages) and messages[-1].role == "assistant"
 
 
-def _task(run: Run, models: list[Operation], main: Operation | None) -> str | None:
+def _task(run: FoundRun, models: list[Operation], main: Operation | None) -> str | None:
     first_call = next(iter(models), None)
     for holder in run.of_kind("group", "agent", "chain", "stage"):
         is_outermost = holder.kind != "stage" and (holder.whole is None or holder in run.tops)
@@ -161,8 +166,7 @@ def _task_in_prompt(main: Operation, models: list[Operation]) -> str:
     for message in main.prompt:
         if task and _repeats(message, own):
             break
-        if message.role == "user" and message.text:
-            task = message.text
+        task = last_user_text([message]) or task
     return task.removeprefix("New task:\n")
 
 
@@ -170,7 +174,7 @@ def _repeats(message: Message, replies: list[str]) -> bool:
     return message.role == "assistant" and any(reply in message.text for reply in replies)
 
 
-def _stand_in_for_task(run: Run) -> str:
+def _stand_in_for_task(run: FoundRun) -> str:
     top = run.frame or run.tops[0]
     given = top.input if top.kind in ("agent", "chain") and isinstance(top.input, dict) else None
     return as_text(within_limit(given)) if given else top.span.name
@@ -178,18 +182,18 @@ def _stand_in_for_task(run: Run) -> str:
 
 def _metadata(operations: list[Operation]) -> dict[str, Any]:
     """Where two have a key, the first's value stands."""
-    return {key: value for operation in reversed(operations) for key, value in operation.facts.metadata.items()}
+    metadata = {key: value for operation in reversed(operations) for key, value in operation.facts.metadata.items()}
+    return fields_within_limit(metadata)
 
 
-def _piece_ids(run: Run, own_id: UUID) -> list[UUID]:
+def _piece_ids(run: FoundRun) -> list[UUID]:
     """A piece is known by one of the run's spans, or by a missing parent that has since come."""
     spans = [report.span for member in run.members for report in (member, *member.twins)]
     spans += [outer.span for outer in run.around() if run.frame]
-    ids = dict.fromkeys(trace_id_for(span.trace_id, span.id) for span in spans)
-    return [id for id in ids if id != own_id]
+    return list(dict.fromkeys(trace_id_for(span.trace_id, span.id) for span in spans))
 
 
-def _warnings(run: Run, models: list[Operation], task: str | None) -> list[str]:
+def _warnings(run: FoundRun, models: list[Operation], task: str | None) -> list[str]:
     """A span's loss explains the missing messages and task, so only the cause is told."""
     if any(member.kind and member.span.dropped_attributes for member in run.members):
         return [DROPPED_ATTRIBUTES]

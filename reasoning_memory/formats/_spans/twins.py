@@ -21,12 +21,12 @@ def merge_twins(operations: list[Operation], run_of: Mapping[Operation, Operatio
         if operation.kind == "model":
             _unwrap(operation)
     _merge_models([operation for operation in operations if operation.kind == "model"], run_of)
-    _merge_tools([operation for operation in operations if operation.kind == "tool"])
+    _merge_tools([operation for operation in operations if operation.kind == "tool"], run_of)
 
 
 def is_same_model_call(one: Operation, other: Operation) -> bool:
     """True if they overlap in time, come from two instrumentors, and agree on all that they both tell."""
-    if one.start >= other.end or other.start >= one.end or one.source == other.source:
+    if one.start >= other.end or other.start >= one.end or one.source == other.source or _users_differ(one, other):
         return False
     questions = [last_user_text(operation.prompt) for operation in (one, other)]
     if all(questions) and questions[0] != questions[1]:
@@ -69,19 +69,29 @@ def _merge_models(models: list[Operation], run_of: Mapping[Operation, Operation]
 
 
 def _may_merge(earlier: Operation, later: Operation, run_of: Mapping[Operation, Operation]) -> bool:
-    in_two_runs = earlier in run_of and later in run_of and run_of[earlier] is not run_of[later]
     # Of two equal calls made at once, each has a twin of its own.
     has_twin = any(twin.source == later.source for twin in earlier.twins)
-    return earlier.kind == "model" and not in_two_runs and not has_twin and is_same_model_call(earlier, later)
+    is_free = earlier.kind == "model" and not has_twin and not _in_two_runs(earlier, later, run_of)
+    return is_free and is_same_model_call(earlier, later)
 
 
-def _merge_tools(tools: list[Operation]) -> None:
+def _in_two_runs(one: Operation, other: Operation, run_of: Mapping[Operation, Operation]) -> bool:
+    return one in run_of and other in run_of and run_of[one] is not run_of[other]
+
+
+def _users_differ(one: Operation, other: Operation) -> bool:
+    users = (one.facts.user, other.facts.user)
+    return None not in users and str(users[0]) != str(users[1])
+
+
+def _merge_tools(tools: list[Operation], run_of: Mapping[Operation, Operation]) -> None:
     by_id: dict[tuple[str, str, str | None], Operation] = {}
     for tool in tools:
         key = (tool.span.trace_id, tool.tool_name, tool.call_id)
         whole = tool.whole
-        if tool.call_id and key in by_id and tool.start < by_id[key].end and _agree(by_id[key], tool):
-            _absorb(by_id[key], tool)
+        same = by_id.get(key) if tool.call_id else None
+        if same and tool.start < same.end and _agree(same, tool) and not _in_two_runs(same, tool, run_of):
+            _absorb(same, tool)
         elif whole and whole.kind == "tool" and whole.tool_name == tool.tool_name and _agree(whole, tool):
             _absorb(whole, tool)
         else:
@@ -89,7 +99,8 @@ def _merge_tools(tools: list[Operation]) -> None:
 
 
 def _agree(one: Operation, other: Operation) -> bool:
-    return not one.arguments or not other.arguments or one.arguments == other.arguments
+    has_same_arguments = not one.arguments or not other.arguments or one.arguments == other.arguments
+    return has_same_arguments and not _users_differ(one, other)
 
 
 def _absorb(kept: Operation, twin: Operation) -> None:

@@ -1,3 +1,3 @@
-"""The inside of `ReasoningSpanProcessor`: one part gathers each run's spans, and the other stores them.
-It may import the OpenTelemetry SDK, `formats` and the layers below it.
+"""The inside of `ReasoningSpanProcessor`: it holds ended spans until their run is ready to be stored.
+It may import the OpenTelemetry SDK, `_ingest` and the layers below it.
 """

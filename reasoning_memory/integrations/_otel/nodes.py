@@ -1,19 +1,15 @@
-"""The SDK's spans as a tree that outlives them, so that each span that ends can be brought to its run."""
+"""The SDK's spans as a tree that outlives them, so that a span that ends knows what to wait for."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode
 
+from ..._ingest.spans.assembler import Assembler
 from ...formats._spans import Event, Span
 from ...formats._spans.dialects import context_in, kind_of
 from ...formats._spans.span import RUN_KINDS, Kind
-
-# How many of the runs inside a span can still learn their user from it when it ends.
-_RUNS_REMEMBERED = 100
 
 
 @dataclass(eq=False)
@@ -22,6 +18,8 @@ class Node:
 
     #: Until the span has ended, this has only its place and its start.
     span: Span
+    #: The spans of one tree share one.
+    assembler: Assembler
     parent: "Node | None" = None
     #: The SDK's own span, while it is open.
     live: ReadableSpan | None = None
@@ -31,13 +29,10 @@ class Node:
     first_part_id: str | None = None
     #: The ended spans that wait for this one to end.
     held: list["Node"] = field(default_factory=list)
-    #: True if those are known to be of a run that begins here.
-    holds_own_run: bool = False
-    #: The key of the run that has been stored for this span, if one has.
-    key: str | None = None
-    #: The keys of the runs that were stored while this span was open, and the context that it gave the first.
-    inner_keys: deque[str] | None = None
-    context_given: dict[str, Any] | None = None
+    #: How it looked when spans inside it were last handed over while it was open.
+    given: Span | None = None
+    #: True if a run inside it was handed over unfinished, and so waits to hear of its end.
+    holds_unfinished_run: bool = False
     #: True if it is, or holds, part of a run that one of our integrations stores by itself.
     is_recorded: bool = False
     began_in_recorded_run: bool = False
@@ -54,33 +49,22 @@ class Node:
             yield node
             node = node.parent
 
-    def owner(self) -> "Node | None":
-        """The span that begins this one's run, which may be itself. None if it is in no agent or chain."""
-        owner = self if self.kind in RUN_KINDS else None
+    def run_span(self) -> "Node | None":
+        """The span whose end makes this one's run ready, which may be itself. None if it is in no agent or chain."""
+        outermost = self if self.kind in RUN_KINDS else None
         inner = self
         for outer in self.ancestors():
             kind = outer.kind
             # A chain directly inside a group is one `Runner.run`, and need not wait for the others.
             if (kind in RUN_KINDS and (kind, inner.kind) != ("group", "chain")) or self._may_be_inside(outer):
-                owner = outer
+                outermost = outer
             inner = outer
-        return owner
-
-    def own_key(self) -> str:
-        """The key of the run that begins here. The first run of a group takes the group's id."""
-        group = self.parent
-        is_first = group is not None and group.kind_at_start == "group" and group.first_part_id == self.span.id
-        return group.span.id if group and is_first else self.span.id
+        return outermost
 
     def as_context(self) -> Span:
         """Only its place in the tree, and what it says of the runs inside it."""
         attributes = self.span.attributes if self.live is None else dict(self.live.attributes or {})
         return replace(self.span, attributes=context_in(attributes), events=())
-
-    def remember_run(self, key: str) -> None:
-        if self.inner_keys is None:
-            self.inner_keys, self.context_given = deque(maxlen=_RUNS_REMEMBERED), dict(self.as_context().attributes)
-        self.inner_keys.append(key)
 
     def _may_be_inside(self, outer: "Node") -> bool:
         """Some instrumentors leave their spans bare until they end. An open one may turn out to be a chain."""
