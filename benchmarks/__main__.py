@@ -39,6 +39,7 @@ SUITES = (
     "precision",
     "memory",
     "receiver",
+    "receiver_growth",
 )
 
 
