@@ -16,13 +16,13 @@ COMMAND_KEYS = ("command", "cmd", "commands", "script", "keystrokes")
 PATH_KEYS = ("file_path", "path", "filePath", "file", "filename", "file_name", "target_file", "notebook_path")
 _OLD_TEXT = re.compile(r"old(?:_?(?:string|str|text|content))?|search", re.IGNORECASE)
 _NEW_TEXT = re.compile(r"new(?:_?(?:string|str|text|content|source))?|replace|contents?|\w*_?text", re.IGNORECASE)
-_PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ (?:b/)?)(.+)", re.MULTILINE)
+_PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ (?:b/)?)(.+)", re.MULTILINE)
 _LONGEST_PATCH = 100_000
 _SQL = re.compile(
     r"\s*(?:(?P<reads>select|with|pragma|show|describe|explain)|insert|update|delete|create|alter|drop)\s", re.I
 )
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_EDITING_WORDS = frozenset({"edit", "editor", "write", "patch", "replace", "create", "save", "insert"})
+_EDITING_WORDS = frozenset({"edit", "editor", "write", "patch", "replace", "create", "save", "insert", "append"})
 _LOOKING_WORDS = frozenset(
     """browse calculate calculator cat check count describe fetch find get glob grep info inspect list look lookup ls
     lsp open output query read retrieve schema screenshot search show snapshot status view""".split()  # noqa: SIM905
@@ -43,7 +43,7 @@ class Edit(NamedTuple):
 class Action:
     """A call in its run. Each thing about it is worked out when first asked for, so most calls cost nothing."""
 
-    def __init__(self, call: ToolCall, step: int, user_turns: int) -> None:
+    def __init__(self, call: ToolCall, step: int = 0, user_turns: int = 0) -> None:
         self.call = call
         self.step = step
         #: How often the user has spoken before it.
