@@ -8,9 +8,11 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .._index.facets import canonical
-from .._model.records import ReasoningTrace, ToolCall, ToolCallStatus, calls_of
+from .._index.failures.actions import actions_of
+from .._index.failures.retries import took_effect
+from .._model.records import ReasoningTrace, ToolCall, calls_of
 from .._model.turns import TurnData
-from .call_kinds import Kind, files_edited_by, kind_of
+from .call_kinds import Kind, kind_of
 from .lines import call_line, line, result_piece, values_in
 
 # Up to this many calls are all shown as they were made, with their values whole.
@@ -46,41 +48,43 @@ class Highlight(NamedTuple):
     calls: int = 1
 
 
-class Action(NamedTuple):
+class Deed(NamedTuple):
     """A call that worked, with its place among the run's calls."""
 
     position: int
     call: ToolCall
     kind: Kind
+    files_edited: list[str]
 
 
-def actions_of(trace: ReasoningTrace) -> list[Action]:
+def deeds_of(trace: ReasoningTrace) -> list[Deed]:
+    """A call that succeeded only in name is left out, such as a failing test whose output was piped on."""
     return [
-        Action(position, call, kind_of(call))
-        for position, call in enumerate(calls_of(trace))
-        if call.status == ToolCallStatus.SUCCESS
+        Deed(position, action.call, kind_of(action), [edit.file for edit in action.edits])
+        for position, action in enumerate(actions_of(trace))
+        if took_effect(action)
     ]
 
 
-def main_actions(actions: Sequence[Action]) -> list[Action]:
+def main_deeds(deeds: Sequence[Deed]) -> list[Deed]:
     """The changes. If there is none, the last lookup, which gave the answer."""
-    return [action for action in actions if action.kind is not Kind.LOOKUP] or list(actions[-1:])
+    return [deed for deed in deeds if deed.kind is not Kind.LOOKUP] or list(deeds[-1:])
 
 
 def highlights_of(trace: ReasoningTrace, outdated: Collection[UUID] = ()) -> list[Highlight]:
     """At least one has the need `GIST`. The calls whose ids are `outdated` are left out."""
-    actions = [action for action in actions_of(trace) if action.call.id not in outdated]
+    deeds = [deed for deed in deeds_of(trace) if deed.call.id not in outdated]
     end = len(calls_of(trace))
-    if not actions:
+    if not deeds:
         return [Highlight(end, Need.GIST, [_answer(trace, 0) or "Answer: done without a tool"], calls=0)]
-    main = main_actions(actions)
-    is_short = len(actions) <= _FEW_CALLS
-    is_coding = any(action.kind in (Kind.FILE_EDIT, Kind.COMMAND) for action in main)
+    main = main_deeds(deeds)
+    is_short = len(deeds) <= _FEW_CALLS
+    is_coding = any(deed.kind in (Kind.FILE_EDIT, Kind.COMMAND) for deed in main)
     changed = main[0].kind is not Kind.LOOKUP
     if is_coding and not is_short:
         found = _of_coding(main)
     else:
-        found = _of_main_calls(main, whole=is_short or not changed) + _of_lookups(actions, main, changed, is_short)
+        found = _of_main_calls(main, whole=is_short or not changed) + _of_lookups(deeds, main, changed, is_short)
     # A small model copies the values that it sees, so a short example gets no answer that its calls make plain.
     is_plain = is_short and not is_coding and not any(TurnData(step).user_message for step in trace.steps)
     if not is_plain and (answer := _answer(trace, main[-1].position + 1)):
@@ -88,11 +92,11 @@ def highlights_of(trace: ReasoningTrace, outdated: Collection[UUID] = ()) -> lis
     return found
 
 
-def _of_main_calls(main: Sequence[Action], whole: bool) -> list[Highlight]:
+def _of_main_calls(main: Sequence[Deed], whole: bool) -> list[Highlight]:
     """Each tool's first call comes before any tool's second."""
     found: list[Highlight] = []
     seen = Counter[str]()
-    for position, call, _ in _distinct(main):
+    for position, call, *_ in _distinct(main):
         if not seen[call.tool_name] or len(found) < _MOST_CHANGES:
             need = Need.CHANGE if seen[call.tool_name] else Need.GIST
             found.append(Highlight(position, need, _wordings(call, _WHOLE_VALUE_LENGTH if whole else 0)))
@@ -100,15 +104,15 @@ def _of_main_calls(main: Sequence[Action], whole: bool) -> list[Highlight]:
     return found
 
 
-def _of_lookups(actions: Sequence[Action], main: Sequence[Action], changed: bool, is_short: bool) -> list[Highlight]:
+def _of_lookups(deeds: Sequence[Deed], main: Sequence[Deed], changed: bool, is_short: bool) -> list[Highlight]:
     """Of each tool's lookups, the one that gave the later changes most of their values, with a piece of its result."""
-    lookups = [action for action in _distinct([main[-1], *actions])[1:] if action.kind is Kind.LOOKUP]
-    values = {action.position: values_in(action.call.arguments) for action in main[-_MOST_CHANGES:] if changed}
+    lookups = [deed for deed in _distinct([main[-1], *deeds])[1:] if deed.kind is Kind.LOOKUP]
+    values = {deed.position: values_in(deed.call.arguments) for deed in main[-_MOST_CHANGES:] if changed}
     best: dict[object, tuple[int, Highlight]] = {}
     # Results take time to read. Those of the things that were changed come first, and then the latest.
     subjects = {value for given in values.values() for value in given}
-    lookups = sorted(lookups, key=lambda action: bool(subjects & values_in(action.call.arguments)))
-    for position, call, _ in lookups[-_MOST_LOOKUPS_READ:]:
+    lookups = sorted(lookups, key=lambda deed: bool(subjects & values_in(deed.call.arguments)))
+    for position, call, *_ in lookups[-_MOST_LOOKUPS_READ:]:
         used = {value for later, given in values.items() if later > position for value in given}
         piece = result_piece(call, used) if changed and position < main[-1].position else ""
         if not (piece or is_short or not changed):
@@ -125,18 +129,18 @@ def _of_lookups(actions: Sequence[Action], main: Sequence[Action], changed: bool
     return [highlight for _, highlight in sorted(best.values(), key=lambda pair: -pair[0])[:_MOST_LOOKUPS]]
 
 
-def _of_coding(main: Sequence[Action]) -> list[Highlight]:
+def _of_coding(main: Sequence[Deed]) -> list[Highlight]:
     """The files that were changed, the last commands that worked, and one call of each other tool that changes."""
     found = []
-    if edits := [action for action in main if action.kind is Kind.FILE_EDIT]:
-        paths = list(dict.fromkeys(path for edit in edits for path in files_edited_by(edit.call)))
+    if edits := [deed for deed in main if deed.kind is Kind.FILE_EDIT]:
+        paths = list(dict.fromkeys(path for edit in edits for path in edit.files_edited))
         found.append(Highlight(edits[0].position, Need.GIST, [_files_line(paths)], calls=len(edits)))
     # The last come first, since they are the ones that checked or delivered the finished work.
-    commands = _distinct([action for action in reversed(main) if action.kind is Kind.COMMAND])[:_MOST_COMMANDS]
-    for number, (position, call, _) in enumerate(commands):
+    commands = _distinct([deed for deed in reversed(main) if deed.kind is Kind.COMMAND])[:_MOST_COMMANDS]
+    for number, (position, call, *_) in enumerate(commands):
         found.append(Highlight(position, Need.CHANGE if number else Need.GIST, _wordings(call, _WHOLE_COMMAND_LENGTH)))
-    others = {action.call.tool_name: action for action in main if action.kind is Kind.OTHER_CHANGE}
-    return found + [Highlight(position, Need.EXTRA, _wordings(call, 0)) for position, call, _ in others.values()]
+    others = {deed.call.tool_name: deed for deed in main if deed.kind is Kind.OTHER_CHANGE}
+    return found + [Highlight(position, Need.EXTRA, _wordings(call, 0)) for position, call, *_ in others.values()]
 
 
 def _files_line(paths: Sequence[str]) -> str:
@@ -163,9 +167,9 @@ def _wordings(call: ToolCall, whole_length: int) -> list[str]:
     return [call_line(call, whole_length), call_line(call)] if whole_length else [call_line(call)]
 
 
-def _distinct(actions: Sequence[Action]) -> list[Action]:
+def _distinct(deeds: Sequence[Deed]) -> list[Deed]:
     """The first of each set of equal calls."""
-    first: dict[tuple[str, str], Action] = {}
-    for action in actions:
-        first.setdefault((action.call.tool_name, canonical(action.call.arguments)), action)
+    first: dict[tuple[str, str], Deed] = {}
+    for deed in deeds:
+        first.setdefault((deed.call.tool_name, canonical(deed.call.arguments)), deed)
     return list(first.values())

@@ -12,7 +12,7 @@ from .._search.matching import Matcher
 from ..backend import TraceQuery
 from .closeness import Candidate, close_runs, latest_repeats
 from .duplicates import Duplicates
-from .highlights import actions_of, main_actions
+from .highlights import deeds_of, main_deeds
 from .outdated import OutdatedCalls
 from .pitfalls import pitfalls_worth_showing
 from .preference import by_preference
@@ -65,9 +65,9 @@ async def _examples(
         async for trace in traces:
             if standing_of(trace) is None or is_bare_refusal(trace):
                 continue
-            actions = actions_of(trace)
-            outdated |= await outdated_calls.of(trace, [action.call for action in actions])
-            if actions and all(action.call.id in outdated for action in main_actions(actions)):
+            deeds = deeds_of(trace)
+            outdated |= await outdated_calls.of(trace, [deed.call for deed in deeds])
+            if deeds and all(deed.call.id in outdated for deed in main_deeds(deeds)):
                 continue
             shown.append(trace)
             if len(shown) == wanted:

@@ -174,6 +174,7 @@ async def test_a_coding_run_is_its_files_its_commands_and_its_explanation(store)
         *(call("Read", file_path=f"/app/src/{number}.py") for number in range(30)),
         call("Bash", command="git status && ls | head"),
         call("Bash", "No rule to make tests", command="make tests"),
+        call("Bash", command="go test ./... | tail -5", result="--- FAIL: TestPath (0.00s)\nFAIL\tapp 0.1s"),
         *(call("Edit", file_path=f"/app/src/{name}", new_string="x" * 900) for name in ("a.py", "b.py", "a.py")),
         call("apply_patch", input="*** Begin Patch\n*** Update File: /app/src/c.py\n+x"),
         *(call("Bash", command="make test") for _ in range(3)),
