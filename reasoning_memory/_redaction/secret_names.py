@@ -30,11 +30,16 @@ _IS_LABEL = re.compile(_LABEL, re.IGNORECASE)
 def secret_fields(fields: dict[str, Any]) -> set[str]:
     """The keys whose values are secret."""
     label = next((value for key, value in fields.items() if _IS_LABEL_FIELD.fullmatch(key) and _is_label(value)), None)
-    return {
+    secret = {
         key
         for key, value in fields.items()
         if _is_secret(label if label and _IS_VALUE_FIELD.fullmatch(key) else key, value)
     }
+    # One of pydantic's validation errors, which quotes the input and has the field's name in its path.
+    path = fields["loc"] if isinstance(fields.get("loc"), list) else []
+    if any(_is_label(name) and _is_secret(name, fields.get("input")) for name in path):
+        secret.add("input")
+    return secret
 
 
 def secret_items(items: list[Any]) -> set[int]:
@@ -80,6 +85,12 @@ _LEADS = [
         ("", _ASSIGN),
         (rf"""[\[(]{_GAP}b?["'][\w./-]*""", rf"""["'],{_GAP}(?=\[?b?{_QUOTED}\]?,?{_GAP}[\])])"""),  # ("name", "…")
         (r"(?<![\w-])--[\w-]*", rf"""(?:[ +]|["'],{_GAP})(?!["']?-|(?:flag|option|argument)\b)"""),  # --name …
+        # pydantic's validation errors, as they are printed and as JSON.
+        ("", r"(?:\.[^\n]{1,100})?\n +[^\n]{1,400}?\[type=\w+, input_value="),
+        (
+            rf"""\bloc["']:{_GAP}[\[(][^\])]*""",
+            r"""["'][^\])]{0,200}[\])],(?:(?!["']loc["']:)[\s\S]){1,400}?["']input["']:\s?""",
+        ),
         (r"<[\w:.-]*", r">(?=(?P<element>[^<\n]+)</)"),  # <name>…</name>
         (
             rf"""{_LABEL_FIELD}{_ASSIGN}["']?[\w./-]*""",
