@@ -1,5 +1,8 @@
 """What a trace's metadata says of where the run belongs: its scope, the application's ids, and who gave its verdict."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from .records import ReasoningTrace, calls_of
 from .turns import as_list
 from .values import as_text
@@ -12,11 +15,18 @@ MESSAGE_IDS_KEY = "message_ids"
 OTEL_TRACE_KEY = "otel_trace_id"
 #: The metadata key that is True if a judge gave the run's verdict, and False if the run merely answered.
 JUDGED_KEY = "judged"
+#: The metadata key for how many of the user's turns the model saw before the run's task, if any.
+EARLIER_TURNS_KEY = "earlier_turns"
 
 
 def scope_of(trace: ReasoningTrace) -> str:
     """The run's scope, or "" if it has none. A value that is not text counts as its JSON text."""
-    scope = trace.metadata.get(SCOPE_KEY)
+    return scope_in(trace.metadata)
+
+
+def scope_in(metadata: Mapping[str, Any]) -> str:
+    """The `scope_of` a run that has this metadata."""
+    scope = metadata.get(SCOPE_KEY)
     return "" if scope is None else as_text(scope)
 
 

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from .._model.checks import known_id
 from .._model.errors import InvalidInputError
+from .._model.labels import EARLIER_TURNS_KEY
 from .._model.records import ReasoningTrace, ToolCallStatus
 from .._model.turns import without_empty
 from .._model.values import to_json
@@ -17,7 +18,7 @@ from ._fields import TIME_KEYS, content_id, malformed, prefix_ids, quoted, time_
 from ._messages import OPENAI_CHAT, Message, dialect_of
 from ._refusals import refuse_unread_format
 from ._run import Run
-from ._threads import EARLIER_TURNS, user_turns
+from ._threads import user_turns
 from ._transcript import Transcript
 
 # A record with one of these stands for one run, however many prompts it holds.
@@ -63,7 +64,7 @@ def _runs_of_history(envelope: Envelope) -> list[Run]:
         run.branch_id = content_id([prompt.run_id, replies])
         run.source = Source.GROWING_LOG
         if earlier_turns:
-            run.trace.metadata[EARLIER_TURNS] = earlier_turns
+            run.trace.metadata[EARLIER_TURNS_KEY] = earlier_turns
         earlier_turns += user_turns(run.trace)
         runs.append(run)
     return runs

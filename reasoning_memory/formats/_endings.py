@@ -13,7 +13,10 @@ _KINDS = {
 # An error names its kind at its start. What follows may quote anything.
 _NAMED_WITHIN = 80
 # LangChain and LangGraph end such a run without an error, and give one of these in place of an answer.
-_GAVE_UP = ("Agent stopped due to ", "Sorry, need more steps to process this request", "Model call limits exceeded")
+_GAVE_UP = re.compile(
+    r"Agent stopped due to |Sorry, need more steps to process this request|Model call limits exceeded"
+    r"|(Tool|'.{1,200}' tool) call limit reached: (thread|run) limit exceeded"
+)
 _MODEL_FAILED = "Model call failed after "
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "content_filter", "content-filter"}
 
@@ -33,7 +36,7 @@ def kind_named_in(error: str) -> str | None:
 
 def ending_with(answer: str) -> Ending:
     """A success, unless the answer is the framework's own notice that it gave up."""
-    if answer.startswith(_GAVE_UP):
+    if _GAVE_UP.match(answer):
         return Ending(False, answer, "step_limit")
     if answer.startswith(_MODEL_FAILED):
         return Ending(False, answer, "provider_error")

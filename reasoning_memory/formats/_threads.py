@@ -6,19 +6,17 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any, Protocol
 
+from .._model.labels import EARLIER_TURNS_KEY
 from .._model.protocol import ReasoningStore
 from .._model.records import ReasoningTrace, calls_of, to_micros
 from .._model.turns import TurnData, readable, result_text
 from .._model.values import as_text, to_json
 from ._transcript import DEFAULT_SESSION
 
-#: The metadata key for the number of user turns that the model's history held before the run's task.
-EARLIER_TURNS = "earlier_turns"
-
 _PAGE_SIZE = 20
 # How many other runs of a session may stand between two turns of one conversation.
 _MAX_PASSED_OVER = 50
-# What our agent showed of a session before its runs had `EARLIER_TURNS`.
+# What our agent showed of a session before its runs had `EARLIER_TURNS_KEY`.
 _AGENT_RUNS, _AGENT_CHARACTERS, _AGENT_RESULT_CHARACTERS = 50, 24_000, 2000
 # How far back to look for a value, and what may be one that a user or a tool gave.
 _RUNS_SEARCHED = 20
@@ -193,7 +191,7 @@ def _holds(text: str, value: str) -> bool:
 
 
 def _earlier_turns(trace: ReasoningTrace) -> int | None:
-    count = trace.metadata.get(EARLIER_TURNS)
+    count = trace.metadata.get(EARLIER_TURNS_KEY)
     return count if type(count) is int and count >= 0 else None
 
 

@@ -30,6 +30,7 @@ class Transcript:
         self._waiting: list[dict[str, Any]] = []
         self._times: list[datetime] = []
         self._stray_results = 0
+        self._is_summarised = False
         self._unknown_role: str | None = None
 
     def add(self, message: Message) -> None:
@@ -48,6 +49,7 @@ class Transcript:
             raise InvalidInputError(
                 f"A message with the role {quoted(message.role)} calls tools; only the assistant can."
             )
+        self._is_summarised |= message.is_summary
         content: Any = message.text
         if message.attachments:
             content = [*([{"type": "text", "text": message.text}] if message.text else []), *message.attachments]
@@ -70,6 +72,8 @@ class Transcript:
                 f"The role {quoted(self._unknown_role)} is not one that we know. "
                 "Its messages are kept, but not as steps."
             )
+        if self._is_summarised and not self.task:
+            found.append("A summary has taken the place of the user's words, so the run has no task.")
         if self._stray_results:
             found.append("A tool result belongs to no call in the log. It is kept, but its call is missing.")
         if any(_CALL_IN_TEXT.search(TurnData(step).reply) for step in self.steps if not step.tool_calls):
@@ -167,7 +171,7 @@ class Transcript:
             raise InvalidInputError(
                 f"A message has the role {quoted(self._unknown_role)}, which is not one that we know."
             )
-        if self.task is None:
+        if self.task is None and not self._is_summarised:
             raise InvalidInputError("The conversation has no message with the role `user` to serve as its task.")
         for step in self.steps:
             loose = [clip(readable(result), 1000) for result in TurnData(step).loose_results]
@@ -187,7 +191,7 @@ class Transcript:
         metadata = metadata | self._metadata | without_empty(closing_messages=self._waiting)
         if not self._times and "started_at" not in given:
             metadata[UNTIMED_KEY] = True
-        trace = ReasoningTrace(task=self.task, steps=self.steps, metadata=metadata, **(defaults | given))
+        trace = ReasoningTrace(task=self.task or "", steps=self.steps, metadata=metadata, **(defaults | given))
         set_ids(trace, id)
         return trace
 

@@ -75,6 +75,8 @@ class Message:
     is_fragment: bool = False
     #: True for what may be a chunk of a stream: it carries on from a chunk before it, even in mid-word.
     is_chunk: bool = False
+    #: True for a framework's summary of earlier messages, which may have taken the place of the user's own words.
+    is_summary: bool = False
     #: The types of the parts that look like calls or results, but that no reader knows.
     unread: list[str] = field(default_factory=list)
 

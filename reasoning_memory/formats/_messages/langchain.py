@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._model.records import ToolCallStatus
 from . import anthropic, openai_chat, responses
 from .form import Call, Message, Result, add_content, error_if, role_named
 from .usage import read_usage
@@ -9,6 +10,8 @@ from .usage import read_usage
 _TYPES = {"human", "ai", "system", "tool", "function", "chat", "remove"}
 # Ids that LangGraph makes are UUIDs. A short one, such as "1", comes again in other conversations.
 _UNIQUE_ID_LENGTH = 16
+# How middleware answers a call that it kept from running. That is no failure of the tool.
+_NOT_RUN = ("User rejected", "Tool call limit exceeded.", "Execution stopped before this tool call")
 
 
 def recognises(item: dict[str, Any]) -> bool:
@@ -23,15 +26,24 @@ def read(item: dict[str, Any]) -> list[Message]:
     message = Message(role_named(fields["role"] if kind == "chat" else kind), id=fields.get("id"))
     if message.role == "tool":
         status = error_if(fields.get("status") == "error")
+        if status and isinstance(fields["content"], str) and fields["content"].startswith(_NOT_RUN):
+            status = ToolCallStatus.CANCELLED
         message.results.append(Result(fields["content"], fields.get("tool_call_id"), fields.get("name"), status))
         return [message]
     content = anthropic.join_cited(fields["content"])
     add_content(message, content, _add_standard_block, anthropic.add_part, responses.add_part)
     if message.role == "assistant":
         _add_reply(message, fields)
+    elif is_summary(fields.get("additional_kwargs")):
+        message.role, message.is_summary = "system", True
     elif message.role == "user" and len(str(message.id)) >= _UNIQUE_ID_LENGTH:
         message.run_id = message.id  # Each of the user's messages is one invocation of the graph.
     return [message]
+
+
+def is_summary(additional_kwargs: Any) -> bool:
+    """True for the message that summarization writes in the user's role."""
+    return isinstance(additional_kwargs, dict) and additional_kwargs.get("lc_source") == "summarization"
 
 
 def _unwrapped(item: dict[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -44,6 +44,9 @@ def _request_part(part: dict[str, Any]) -> Message:
         case "system-prompt":
             message.role, message.at = "system", None
             message.add_text(part["content"])
+        case "compaction":
+            message.role, message.is_summary = "system", True
+            message.add_text(part.get("content"))
         case "user-prompt":
             add_content(message, part["content"], _add_text_content)
         case "retry-prompt" | "retry-feedback" if not part.get("tool_name"):  # The framework turned the answer down.
@@ -75,6 +78,9 @@ def _add_response_part(message: Message, part: dict[str, Any]) -> bool:
         message.add_text(part["content"])
     elif kind == "thinking":
         message.add_thought(part["content"])
+    elif kind == "compaction":
+        message.is_summary = True
+        return False
     elif kind.endswith("tool-call"):
         message.calls.append(Call(part["tool_name"], _arguments(part), part.get("tool_call_id")))
     elif kind.endswith("tool-return"):
