@@ -15,14 +15,15 @@ class Relay(HTTPServer):
     def __init__(self, model_url, folder):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        #: If not empty, this goes in as a user message just before the task, where the agent puts what it recalls.
+        #: If not empty, this opens the task's message, where the agent puts what it recalls.
         self.extra_text = ""
         self._model_url, self._folder = model_url.rstrip("/"), folder
 
     def answer(self, request):
         """The status and the body of the model's reply."""
         if self.extra_text:
-            request["messages"].insert(-1, {"role": "user", "content": self.extra_text})
+            task = request["messages"][-1]
+            task["content"] = f"{self.extra_text}\n\n{task['content']}"
         body = json.dumps(request).encode()
         saved = self._folder / f"{hashlib.sha256(body).hexdigest()}.json"
         if saved.exists():

@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import suppress
 from typing import Any, Self, Unpack
 
-from reasoning_memory import StorageError
 from reasoning_memory.formats import agent_run
 
 from ._base import BaseAgent, Options, Request, Tools, finished_run, same_arguments_as
@@ -42,6 +40,9 @@ class Agent(BaseAgent):
         judge: `judge(run)`, plain or async, grades an answered run with a bool or a `TraceOutcome`.
         show_reasoning: False prints nothing.
         tool_timeout: Seconds for each call, or None for no limit. By default 120.
+        scope: Names the agent or project. Its runs are recorded in that scope, and read only it. By default the
+            "scope" in their metadata; with none, they read only runs that have none.
+        store_timeout: How many seconds a run waits for a lookup, and for its steps to be stored. By default 10.
 
     Raises:
         InvalidInputError: A tool or an option cannot be used.
@@ -89,10 +90,7 @@ class Agent(BaseAgent):
     async def arun(self, *args: Any, **kwargs: Any) -> tuple[str, Reasoning]:
         """The async form of `run`: it takes, gives and raises the same."""
         run = await finished_run(self.astream(*args, **kwargs))
-        trace = None
-        if not run.recovered:
-            with suppress(StorageError):  # The run is stored, and the copy at hand will do.
-                trace = await self._handle.use(lambda store: store.get_trace_with_steps(str(run.trace_id)))
+        trace = None if run.recovered else await self._memory.stored_run(str(run.trace_id))
         return run.final_answer, reasoning_of(trace or agent_run.read(json.loads(run.to_json()))[0])
 
     @same_arguments_as(astream)
@@ -110,16 +108,16 @@ class Agent(BaseAgent):
         Raises:
             InvalidInputError: An argument cannot be used, or the model or its key is missing.
             ProviderError: The model's server failed or refused the request. The run is stored as far as it got.
-            StorageError: The store cannot be opened or read. If it fails later, the run is saved as a file instead.
+            StorageError: The store refuses the password, or holds other data. If it is down, the run goes on.
         """
         return self._wait_for_run(self.arun(*args, **kwargs))
 
     def get_reasoning(self, session_id: str, *, user_identifier: str | None = None) -> Reasoning:
         """That user's latest run in the session, or an empty `Reasoning`. Raises `StorageError` if the store fails."""
-        latest = self._wait_for_read(self._memory.session(session_id, user_identifier, limit=1))
+        latest = self._wait_for_read(self._memory.stored_session(session_id, user_identifier, self._scope, limit=1))
         return reasoning_of(latest[0]) if latest else Reasoning()
 
     def get_reasoning_history(self, session_id: str, *, user_identifier: str | None = None) -> list[Reasoning]:
         """That user's runs in the session, oldest first. Raises `StorageError` if the store fails."""
-        traces = self._wait_for_read(self._memory.session(session_id, user_identifier, limit=2**30))
+        traces = self._wait_for_read(self._memory.stored_session(session_id, user_identifier, self._scope))
         return [reasoning_of(trace) for trace in reversed(traces)]

@@ -11,11 +11,15 @@ from typing import Any, ParamSpec, Self, TypedDict, TypeVar
 
 from reasoning_memory import Embedder, InvalidInputError
 from reasoning_memory._ingest.loop import Judge, Loop, RunMemory
-from reasoning_memory._ingest.outbox import Outbox
+from reasoning_memory._ingest.loop.lookups import STORE_TIMEOUT
+from reasoning_memory._ingest.loop.metadata import facts_of_run, with_scope
+from reasoning_memory._ingest.outbox import SECONDS_TO_WAIT, Outbox
 from reasoning_memory._model import checks as check
 from reasoning_memory._model.errors import describe
+from reasoning_memory._model.labels import scope_in
 from reasoning_memory._model.values import valid_text
 from reasoning_memory._redaction.redactor import Redact
+from reasoning_memory._runtime.retry import check_timeout
 from reasoning_memory._runtime.threads import block
 from reasoning_memory._runtime.urls import IN_MEMORY, URL_VARIABLE
 from reasoning_memory._runtime.user_code import Interrupted
@@ -25,11 +29,12 @@ from reasoning_memory._store.sync import StoreOrUrl
 from . import events
 from ._blocking import block_on_agent_loop
 from ._display import LiveDisplay
+from ._llm.prompt import Prompt
 from ._llm.providers import Endpoint, ProviderError
 from ._llm.session import Api, Model, ModelSession
-from ._llm.turn import Message
 from ._loop import fail, run_steps
-from ._memory.lookups import Memory, history_of, said_in
+from ._memory.history import History, said_in
+from ._memory.lookups import Memory
 from ._memory.metadata import checked_metadata
 from ._memory.recorder import RunRecorder
 from ._memory.run_files import RunFiles
@@ -61,6 +66,8 @@ class Options(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
     redact: Redact
     api: Api | None
+    scope: str | None
+    store_timeout: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +107,8 @@ class BaseAgent:
         metadata: Mapping[str, Any] | None = None,
         redact: Redact = None,
         api: Api | None = None,
+        scope: str | None = None,
+        store_timeout: float = STORE_TIMEOUT,
     ) -> None:
         self.tools = as_tools(tools)
         self.max_steps = _positive(max_steps, "max_steps")
@@ -107,6 +116,8 @@ class BaseAgent:
             check.choice(api, "api", "responses", "chat")
         self._model = Model(endpoint, api, dict(extra_body or {}))
         self._metadata = checked_metadata(metadata)
+        self._scope = check.scope_filter(scope)
+        self._store_timeout = seconds = check_timeout(store_timeout, "store_timeout")
         self._system_prompt = system_prompt or None
         self._max_tools = None if max_tools is None else _positive(max_tools, "max_tools")
         self._show_reasoning = show_reasoning
@@ -116,8 +127,8 @@ class BaseAgent:
         store = store or os.environ.get(URL_VARIABLE) or IN_MEMORY
         never_searched = store == IN_MEMORY and not recall and max_tools is None
         self._handle = StoreHandle(store, None if never_searched else embedder, redact)
-        self._outbox = Outbox(self._handle, logger=logger)
-        self._memory = Memory(self._handle)
+        self._outbox = Outbox(self._handle, seconds_to_wait=min(seconds, SECONDS_TO_WAIT), logger=logger)
+        self._memory = Memory(self._outbox, seconds)
         self._loop = Loop(
             self._outbox.ask,
             recall=recall,
@@ -125,6 +136,7 @@ class BaseAgent:
             judge=judge,
             redact=self._handle.for_lookup,
             trouble=self._outbox.trouble,
+            store_timeout=seconds,
         )
 
     @property
@@ -161,18 +173,26 @@ class BaseAgent:
 
         options = self._model.endpoint.client_options()
         run = self._new_run(request)
-        memory = self._loop.begin(run.user_identifier)
+        memory = self._loop.begin(run.user_identifier, scope_in(run.metadata))
         run.metadata |= memory.draw
         run.recalled = memory.recalled  # The same list, which grows when the run is told of a pitfall.
-        messages, offered = await self._prepare(run, memory)
+        prompt, offered = await self._prepare(run, memory)
         files = RunFiles(run, request.trace_dir, self._handle.intake)
-        recorder = RunRecorder(self._outbox, run, files)
+        # Shown text is a copy of other runs' words, so it is stored only where a later run is expected.
+        as_sent = prompt.as_sent if request.session_id else {}
+        recorder = RunRecorder(self._outbox, run, files, as_sent, self._store_timeout)
         display = LiveDisplay() if self._show_reasoning else None
+
+        def keep_at_hand() -> None:
+            if run.session_id and request.session_id:
+                self._memory.note_run(run.session_id, run.user_identifier, recorder.recorder)
 
         async def tell_listeners(event: events.Event) -> events.Event:
             if not isinstance(event, _DELTAS):
                 # Shielded: an interrupt between a write and its reply would lose track of the row.
                 await _uninterrupted(recorder.record(event))
+            if isinstance(event, events.RunEnded):
+                keep_at_hand()
             if display:
                 display(event)
             if request.save_every_step and isinstance(event, events.TurnEnded):
@@ -183,16 +203,19 @@ class BaseAgent:
             yield await tell_listeners(events.RunStarted(run))
             async with AsyncOpenAI(**options) as client:
                 session = ModelSession(self._model, client, request.reasoning_budget, request.low_effort)
-                steps = run_steps(run, session, messages, self.tools, offered, self._tool_timeout, memory)
+                steps = run_steps(run, session, prompt, self.tools, offered, self._tool_timeout, memory)
                 async with aclosing(steps):
                     async for event in steps:
                         yield await tell_listeners(event)
             if run.success:
-                recorder.verdict = verdict = await self._loop.outcome(run)
+                verdict, is_judged = await self._loop.outcome(run)
+                recorder.verdict = verdict
                 run.success, run.error_kind = (verdict.success, verdict.error_kind) if verdict else (None, None)
+                run.metadata = facts_of_run(judged=is_judged) | run.metadata
         except BaseException as error:
             _note_failure(run, error)
             await _uninterrupted(recorder.record(events.RunEnded(run)))
+            keep_at_hand()
             if display:
                 display.printer.end_line()
             if isinstance(error, Interrupted):
@@ -217,23 +240,23 @@ class BaseAgent:
             session_id=check.optional_name(request.session_id, "session_id"),
             user_identifier=check.optional_name(request.user_identifier, "user_identifier"),
             system_prompt=self._system_prompt,
-            metadata=self._metadata | checked_metadata(request.metadata),
+            metadata=with_scope(self._metadata | checked_metadata(request.metadata), self._scope),
         )
 
-    async def _prepare(self, run: AgentRun, memory: RunMemory) -> tuple[list[Message], Sequence[Tool]]:
+    async def _prepare(self, run: AgentRun, memory: RunMemory) -> tuple[Prompt, Sequence[Tool]]:
         """The opening messages, and the tools to offer."""
-        await self._handle.open()  # A wrong URL or password stops the run before it costs anything.
-        user, query = run.user_identifier, self._handle.for_lookup(run.task)
-        messages: list[Message] = [{"role": "system", "content": run.system_prompt}] if run.system_prompt else []
-        earlier = await self._memory.session(run.session_id, user) if run.session_id else []
-        messages += history_of(earlier, self._model.issuer)
-        # After the history, so that the start of the prompt stays as the provider has cached it.
-        if recalled := await memory.recall([*said_in(earlier), run.task]):
-            messages.append({"role": "user", "content": recalled})
+        lookups, user, session = memory.lookups, run.user_identifier, run.session_id
+        await self._memory.open(lookups)
+        earlier = await self._memory.session(lookups, session, user, scope_in(run.metadata)) if session else []
+        history = History(earlier, run.task)
+        run.metadata = facts_of_run(earlier_turns=history.earlier_turns) | run.metadata
+        if history.additions.takes_recall:
+            history.additions.add_recalled(await memory.recall([*said_in(earlier), run.task], session))
         offered: Sequence[Tool] = self.tools
         if self._max_tools and len(self.tools) > self._max_tools:
-            offered = await self._memory.choose_tools(query, self.tools, self._max_tools, user)
-        return [*messages, {"role": "user", "content": run.task}], offered
+            offered = await self._memory.choose_tools(lookups, run.task, self.tools, self._max_tools, user)
+        specs = [tool.to_openai_spec() for tool in offered]
+        return Prompt(history.messages(run.system_prompt, specs, self._model.issuer), history.additions.record), offered
 
 
 def same_arguments_as(original: Callable[P, Any]) -> Callable[[Callable[..., T]], Callable[P, T]]:

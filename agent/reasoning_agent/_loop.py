@@ -12,9 +12,10 @@ from reasoning_memory._ingest.loop import RunMemory
 from reasoning_memory._model.records import FAILED_STATUSES
 
 from . import events
+from ._llm.prompt import Prompt
 from ._llm.session import ModelSession
 from ._llm.signatures import sealed
-from ._llm.turn import STOPPED_EARLY, Message, Turn
+from ._llm.turn import STOPPED_EARLY, Turn
 from ._records import AgentRun, AgentStep
 from ._tools.definitions import Tool
 from ._tools.execution import execute, milliseconds_since, not_run, tool_message
@@ -30,7 +31,7 @@ def fail(run: AgentRun, kind: str, reason: str) -> None:
 async def run_steps(
     run: AgentRun,
     session: ModelSession,
-    messages: list[Message],
+    prompt: Prompt,
     tools: Sequence[Tool],
     offered: Sequence[Tool],
     tool_timeout: float | None,
@@ -42,16 +43,16 @@ async def run_steps(
     for _ in range(run.config["max_steps"]):
         started, first_token_ms = time.perf_counter(), None
         try:
-            async with aclosing(session.stream(messages, specs)) as deltas:
+            async with aclosing(session.stream(prompt.messages, specs)) as deltas:
                 async for delta in deltas:
                     if first_token_ms is None:
                         first_token_ms = milliseconds_since(started)
                     yield delta
         except BaseException:
-            _add_broken_turn(run, session, messages)
+            _add_broken_turn(run, session, prompt)
             raise
         turn = session.turn()
-        step = _add_step(run, turn, session, messages)
+        step = _add_step(run, turn, session, prompt)
         ended: _Ended = {}
         try:
             yield events.TurnEnded(step, milliseconds_since(started), first_token_ms)
@@ -65,33 +66,35 @@ async def run_steps(
         if turn.cut_off or not turn.calls:
             _end_with(run, turn)
             return
-        messages += [turn.message(), *step.tool_results]
+        prompt.extend(turn.message(), step.tool_results, [ended[index].pitfall for index in sorted(ended)])
     fail(run, "step_limit", f"Stopped at the limit of {len(run.steps)} steps, with no answer.")
 
 
-def _add_step(run: AgentRun, turn: Turn, session: ModelSession, messages: list[Message]) -> AgentStep:
+def _add_step(run: AgentRun, turn: Turn, session: ModelSession, prompt: Prompt) -> AgentStep:
+    asked = prompt.messages if run.steps else [{"content": run.task}]  # Without the recalled text.
     step = AgentStep(
         step=len(run.steps) + 1,
         user_message=None if run.steps else run.task,
         reasoning=turn.reasoning,
         content=turn.content,
         tool_calls=[call.spec() for call in turn.calls],
-        trace=turn.capture(messages, run.model, session.extra_fields),
+        trace=turn.capture(asked, run.model, session.extra_fields),
         usage=turn.usage,
-        signed_reasoning=None if turn.cut_off else sealed(turn.message(), session.model.issuer),
+        signed_reasoning=None if turn.cut_off else sealed(turn.message(), session.model.issuer, session.sent),
     )
+    prompt.replied(step.step, turn.message())
     run.steps.append(step)
     run.total_tool_calls += len(turn.calls)
     return step
 
 
-def _add_broken_turn(run: AgentRun, session: ModelSession, messages: list[Message]) -> None:
+def _add_broken_turn(run: AgentRun, session: ModelSession, prompt: Prompt) -> None:
     """Keeps what had streamed before an error or an interrupt."""
     turn = session.turn()
     if turn.reasoning or turn.content or turn.calls:
         turn.cut_off = turn.cut_off or STOPPED_EARLY
         ended = {index: not_run(index, call, turn.cut_off) for index, call in enumerate(turn.calls)}
-        _add_outcomes(_add_step(run, turn, session, messages), turn, ended)
+        _add_outcomes(_add_step(run, turn, session, prompt), turn, ended)
 
 
 def _add_outcomes(step: AgentStep, turn: Turn, ended: _Ended) -> None:

@@ -41,6 +41,9 @@ class VisibleReasoningAgent(BaseAgent):
         judge: `judge(run)`, plain or async, grades an answered run with a bool or a `TraceOutcome`.
         show_reasoning: False prints nothing.
         tool_timeout: Seconds for each call, or None for no limit. By default 120.
+        scope: Names the agent or project. Its runs are recorded in that scope, and read only it. By default the
+            "scope" in their metadata; with none, they read only runs that have none.
+        store_timeout: How many seconds a run waits for a lookup, and for its steps to be stored. By default 10.
 
     Raises:
         InvalidInputError: A tool or an option cannot be used.
@@ -116,7 +119,7 @@ class VisibleReasoningAgent(BaseAgent):
         Raises:
             InvalidInputError: An argument cannot be used, or the model or its key is missing.
             ProviderError: The model's server failed or refused the request. The run is stored as far as it got.
-            StorageError: The store cannot be opened or read. If it fails later, the run is saved as a file instead.
+            StorageError: The store refuses the password, or holds other data. If it is down, the run goes on.
         """
         return self._wait_for_run(self.arun(*args, **kwargs))
 

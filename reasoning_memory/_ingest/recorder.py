@@ -39,6 +39,7 @@ class Recorder:
     ) -> None:
         self._outbox, self._trace, self._stored = outbox, trace, stored
         self._revises_last_step = revises_last_step
+        self._is_deleted = False
         self._intake = outbox.handle.intake.for_one_batch()
         self._steps: list[ReasoningStep] = []
         #: By its number: a step as it was last written, before and after the intake.
@@ -70,6 +71,20 @@ class Recorder:
         """The run so far, not redacted, in a copy that a judge may keep."""
         steps = [_summed_up(self._placed(number, step.model_copy(deep=True))) for number, step in self._numbered()]
         return self._trace.model_copy(update={"steps": steps, "metadata": dict(self._trace.metadata)})
+
+    @property
+    def is_settled(self) -> bool:
+        """True once the store has taken the run with its ending, or someone has deleted it there."""
+        return self._is_deleted or (self._stored is not None and self._stored.completed_at is not None)
+
+    def as_stored(self) -> ReasoningTrace | None:
+        """A run that has ended, as the store has it or will have. None if it is deleted, or cannot be redacted."""
+        if self.is_settled:
+            return None if self._is_deleted else self._stored
+        try:
+            return self._view(can_replace=True).trace
+        except InvalidInputError:
+            return None
 
     def write_soon(self) -> None:
         """Has the changes stored in a moment. It costs the caller next to nothing."""
@@ -108,6 +123,7 @@ class Recorder:
             merged = await self._outbox.handle.use(lambda store: merge_runs(store, [latest]))
             if merged.added or merged.replaced:
                 self._stored = latest.trace
+            self._is_deleted = bool(merged.deleted)
             self.refusal = merged.refused.get(latest.trace.id)
             return merged
 

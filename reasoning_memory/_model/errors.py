@@ -56,4 +56,8 @@ def describe(error: BaseException) -> str:
     """An error as text, with its type where the message alone may not say enough."""
     if isinstance(error, ReasoningMemoryError):
         return str(error)
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    try:
+        message = str(error)
+    except Exception:  # A tool's own class of error may fail even at this.
+        message = ""
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__

@@ -7,6 +7,10 @@ from typing import Any
 from .records import ReasoningStep, ReasoningTrace, ToolCall
 from .values import as_text, clip, from_json, to_json
 
+#: The key in a step's metadata under which our agent keeps what its session's later runs need to send the same request
+#: again. That includes recalled text, which is nobody's words: it is never searched, recalled or shown as conversation.
+AS_SENT_KEY = "as_sent"
+
 _LENGTH = 1000
 _MEDIA_TYPE = re.compile(
     r"(input_|computer_)?(?P<medium>image|screenshot|audio|video|document|file|media|binary)([-_](url|data))?"

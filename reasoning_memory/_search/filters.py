@@ -11,6 +11,7 @@ from .._model.errors import InvalidInputError
 from .._model.filters import Filters
 from .._model.labels import message_ids_of, scope_of
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of, texts_of
+from .._model.turns import AS_SENT_KEY
 from .._model.values import storable, to_json, valid_text
 from ..backend import TraceQuery
 
@@ -99,7 +100,7 @@ def _contents(trace: ReasoningTrace) -> Iterator[Any]:
     for step in trace.steps:
         yield from texts_of(step)
         # A provider's signatures are random letters, which any short text can be found in.
-        yield from (value for key, value in step.metadata.items() if key != "signed_reasoning")
+        yield from (value for key, value in step.metadata.items() if key not in ("signed_reasoning", AS_SENT_KEY))
         for call in step.tool_calls:
             yield from (call.tool_name, call.arguments, call.result, call.error, *call.metadata.values())
             yield [[entity.id, entity.name] for entity in call.touched_entities]

@@ -56,6 +56,11 @@ class StoreHandle:
         """True if the store is open, and takes no writes."""
         return self._store is not None and engine_of(self._store).backend.read_only
 
+    @property
+    def is_open(self) -> bool:
+        """True if `open` would give the store at once."""
+        return not self._closed and self._usable_store() is not None
+
     def for_lookup(self, text: str) -> str:
         """The text to ask the store about. The store goes on to redact it by its own setting."""
         return self._before_store.text(text, "A text") or ""

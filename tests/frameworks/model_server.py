@@ -7,6 +7,7 @@ from itertools import count
 from reasoning_memory.backend.loopback import LoopbackServer
 
 PROMPT_TOKENS, COMPLETION_TOKENS = 11, 7
+CACHED_TOKENS, REASONING_TOKENS = 5, 3
 _numbers = count()
 
 
@@ -16,6 +17,8 @@ class Reply:
     #: Each call's tool and arguments.
     calls: list[tuple[str, dict]] = field(default_factory=list)
     thought: str | None = None
+    #: For the Responses API: the encrypted content of the reasoning.
+    signature: str | None = None
     #: The message of a 400, in place of a reply.
     refusal: str | None = None
 
@@ -47,14 +50,14 @@ class ModelServer(LoopbackServer):
         if not request.get("stream"):
             exchange.reply(200, body)
             return
-        event = {"type": "response.completed", "sequence_number": 0, "response": body} if is_response else _chunk(body)
-        stream = f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n".encode()
+        events = _events(body) if is_response else [_chunk(body)]
+        stream = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"]).encode()
         exchange.begin(200, {"Content-Type": "text/event-stream", "Content-Length": str(len(stream))})
         exchange.wfile.write(stream)
 
 
 def _id(prefix):
-    return f"{prefix}_{next(_numbers)}"
+    return f"{prefix}_{next(_numbers):016}"
 
 
 def _completion(reply):
@@ -86,11 +89,30 @@ def _chunk(completion):
     return completion | {"object": "chat.completion.chunk", "choices": choices}
 
 
+def _events(response):
+    """A response as a stream, with each text in one piece."""
+    events = [{"type": "response.created", "response": response | {"output": [], "status": "in_progress"}}]
+    for index, item in enumerate(response["output"]):
+        place = {"output_index": index, "item_id": item["id"]}
+        empty = {name: type(item[name])() for name in ("summary", "content", "arguments") if name in item}
+        opened = {name: value for name, value in (item | empty).items() if name != "encrypted_content"}
+        events.append({"type": "response.output_item.added", "output_index": index, "item": opened})
+        if item["type"] == "message":
+            text = {"content_index": 0, "delta": item["content"][0]["text"], "logprobs": []}
+            events.append({"type": "response.output_text.delta", **place, **text})
+        elif item["type"] == "function_call":
+            events.append({"type": "response.function_call_arguments.delta", **place, "delta": item["arguments"]})
+        events.append({"type": "response.output_item.done", "output_index": index, "item": item})
+    events.append({"type": "response.completed", "response": response})
+    return [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
 def _response(reply):
     output = []
     if reply.thought:
         summary = [{"type": "summary_text", "text": reply.thought}]
         output.append({"type": "reasoning", "id": _id("rs"), "summary": summary})
+        output[-1] |= {"encrypted_content": reply.signature} if reply.signature else {}
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         output.append(
@@ -111,9 +133,9 @@ def _response(reply):
         "tools": [],
         "usage": {
             "input_tokens": PROMPT_TOKENS,
-            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "input_tokens_details": {"cached_tokens": CACHED_TOKENS, "cache_write_tokens": 0},
             "output_tokens": COMPLETION_TOKENS,
-            "output_tokens_details": {"reasoning_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": REASONING_TOKENS},
             "total_tokens": PROMPT_TOKENS + COMPLETION_TOKENS,
         },
     }

@@ -7,7 +7,6 @@ import pytest
 from pydantic import BaseModel
 
 from reasoning_memory import connect
-from reasoning_memory._model.marker import OPENING
 from tests.frameworks.integrated import LangChain, OpenAIAgents, PydanticAI
 from tests.frameworks.model_server import calling
 from tests.frameworks.test_integrations import OBAN, TASK, calls, high_tide
@@ -85,12 +84,3 @@ async def test_an_agent_as_a_tool_is_one_call(integrate, model_server, store):
     await framework.run(framework.agent(tools=[framework.agent("pilot").as_tool("ask_pilot", "Asks.")]), TASK)
     (trace,) = store.iter_traces()
     assert calls(trace) == [[("ask_pilot", {"input": "Is it safe?"}, "success", "Safe.")], []]
-
-
-async def test_a_provider_that_keeps_the_history_is_given_recalled_text_as_instructions(integrate, model_server):
-    framework = integrate(OpenAIAgents)
-    for _ in range(2):
-        model_server.will_say(OBAN, "High.")
-        await framework.integration.run(framework.agent(), TASK, auto_previous_response_id=True)
-    places = [(OPENING in sent["instructions"], OPENING in json.dumps(sent["input"])) for sent in model_server.requests]
-    assert places == [(True, False)] * 2

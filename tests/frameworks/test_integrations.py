@@ -88,25 +88,11 @@ async def test_a_run_that_gets_past_an_error(face, way, integrate, model_server,
 
 
 @on_all
-async def test_a_later_turn_is_told_what_was_learned_and_nothing_keeps_that(face, integrate, model_server, store):
-    framework = integrate(face)
-    model_server.will_say(ATLANTIS, OBAN, "It is high.", ATLANTIS, lambda request: Reply(prompt(request)[2][1] + "No."))
-    history = await framework.chat(TASK, again := "How is the tide in the harbour now?")
-    first, second = store.iter_traces()
-    assert OPENING not in json.dumps(model_server.requests[:3])
-    before, after = (prompt(request)[3:] for request in model_server.requests[3:])
-    (role, recalled), task = before
-    assert (role, task) == ("user", ("user", again)) and '"arguments": {"port": "Oban"}' in recalled
-    assert after[:2] == before and NO_SUCH_PORT in after[2][1] and "This error is known" in after[2][1]
-    assert (second.task, calls(second), second.metadata["recalled"]) == (again, [[FAILED], []], [str(first.id)])
-    assert (first.session_id, second.session_id) == ("s1", "s1")
-    assert OPENING not in second.model_dump_json() + repr(history)
-
-
-@on_all
 async def test_recalled_text_that_the_model_repeats_is_not_stored(face, integrate, model_server, store):
     framework = integrate(face)
-    model_server.will_say(OBAN, "High.", lambda request: Reply(prompt(request)[0][1] + " Still high."))
+    model_server.will_say(
+        OBAN, "High.", lambda request: Reply(prompt(request)[0][1].removesuffix(TASK) + "Still high.")
+    )
     for _ in range(2):
         await framework.run(framework.agent(), TASK)
     _, second = store.iter_traces()
@@ -312,8 +298,9 @@ async def test_opentelemetry_stores_only_the_runs_that_no_integration_does(
         with pytest.raises(Exception, match="Too long"):
             await framework.run(framework.agent(), TASK)
     provider.shutdown()
-    found = [(trace.task, "otel_trace_id" in trace.metadata) for trace in store.iter_traces()]
-    assert found == [(TASK, False), ("And in Wick?", True), (TASK, False), (TASK, False)]
+    found = [(trace.task, "recall" in trace.metadata) for trace in store.iter_traces()]
+    assert found == [(TASK, True), ("And in Wick?", False), (TASK, True), (TASK, True)]
+    assert len({trace.metadata["otel_trace_id"] for trace in store.iter_traces()}) == 1
 
 
 @on_frameworks

@@ -26,7 +26,7 @@ from .._records import AgentRun, AgentStep, write_json
 from .._tools.defaults import DEFAULT_TOOLS
 from .._visible import VisibleReasoningAgent
 from ..events import RunStarted
-from .options import ApiOption, BaseUrlOption, ModelOption
+from .options import ApiOption, BaseUrlOption, ModelOption, ScopeOption
 from .reflect import reflect
 
 app = cli.new_app("Run an agent whose reasoning you can watch, and replay its runs.", "reasoning-agent demo")
@@ -43,6 +43,7 @@ def run(
     max_steps: Annotated[int, typer.Option(min=1, help="Model turns to allow.")] = 6,
     session: Annotated[str | None, typer.Option(help="Continue this session.")] = None,
     user: Annotated[str | None, typer.Option(help="Whose run it is.")] = None,
+    scope: ScopeOption = None,
     recall: Annotated[int, typer.Option(min=0, help="Similar earlier runs to show the model.")] = 0,
     holdout: Annotated[
         float, typer.Option(help="The chance, from 0 to 1, that recall is withheld. See: reasoning-memory effect.")
@@ -64,6 +65,7 @@ def run(
         recall=recall,
         holdout=holdout,
         api=api,
+        scope=scope,
         metadata=key_values(metadata),
         show_reasoning=not as_json,
     ) as agent:
@@ -130,11 +132,11 @@ def tools(
 
 
 @app.command(epilog=cli.epilog("reasoning-agent demo --store demo.db"))
-def demo(store: cli.StoreOption = None, embedder: cli.EmbedderOption = "local") -> None:
+def demo(scope: ScopeOption = None, store: cli.StoreOption = None, embedder: cli.EmbedderOption = "local") -> None:
     """Show the loop: a call fails, the run recovers, and later runs are told."""
     from .demo import run_demo
 
-    run_demo(store, cli.embedder_spec(embedder))
+    run_demo(store, cli.embedder_spec(embedder), scope)
 
 
 def _run_of(trace: ReasoningTrace) -> AgentRun:

@@ -7,6 +7,7 @@ from typing import Any
 
 from reasoning_memory import Capability, connect_sync
 from reasoning_memory._cli.output import print_stats
+from reasoning_memory._model.marker import without_marked
 
 from .._console import Printer
 from .._llm.providers import configured_url
@@ -57,13 +58,15 @@ _SCRIPTS: dict[str, tuple[list[Reply], str]] = {
 
 def _scripted_reply(request: dict[str, Any]) -> Reply:
     messages = request["messages"]
-    calls, answer = _SCRIPTS[[message["content"] for message in messages if message["role"] == "user"][-1]]
+    calls, answer = _SCRIPTS[
+        without_marked([message["content"] for message in messages if message["role"] == "user"][-1])
+    ]
     results = [message["content"] for message in messages if message["role"] == "tool"]
     reply = calls[len(results)] if len(results) < len(calls) else Reply(answer.format(results[-1]), "That settles it.")
     return replace(reply, delay=0.02 if sys.stdout.isatty() else 0)
 
 
-def run_demo(url: str | None, embedder: str | None) -> None:
+def run_demo(url: str | None, embedder: str | None, scope: str | None = None) -> None:
     printer = Printer()
     with ExitStack() as stack:
         store = stack.enter_context(connect_sync(url, embedder=embedder))
@@ -77,7 +80,7 @@ def run_demo(url: str | None, embedder: str | None) -> None:
                 "yellow",
             )
         offline_tools = [tool for tool in DEFAULT_TOOLS if tool.name != "web_search"]
-        agent = VisibleReasoningAgent(offline_tools, store=store, recall=_EXAMPLES, **model)
+        agent = VisibleReasoningAgent(offline_tools, store=store, recall=_EXAMPLES, scope=scope, **model)
         printer.line(
             f"Model: {agent.model}. The tools, the store and all that is recalled (in cyan) are real.", "yellow"
         )
@@ -87,7 +90,8 @@ def run_demo(url: str | None, embedder: str | None) -> None:
                 store.flush()  # A run would not wait long for an embedder that has yet to be downloaded.
             if task == _REWORDED and Capability.LIST in store.capabilities:
                 printer.line("Before the next task, the model is shown what recall finds:", "bold")
-                printer.line(store.recall(task, examples=_EXAMPLES, user_identifier="").text or "(nothing)", "cyan")
+                found = store.recall(task, examples=_EXAMPLES, user_identifier="", scope=scope or "")
+                printer.line(found.text or "(nothing)", "cyan")
             run = agent.run(task)
         print()
         for trace in filter(None, map(store.get_trace, run.recalled)):

@@ -44,7 +44,7 @@ class ChatReader(TurnReader):
         if "error" in (chunk.get("object"), choice.get("finish_reason")) or chunk.get("error") or choice.get("error"):
             raise reported_error(chunk.get("error") or choice.get("error") or chunk)
         if usage := chunk.get("usage"):  # Cumulative, so the last one counts.
-            self._usage = token_counts(usage.get("prompt_tokens"), usage.get("completion_tokens")) or self._usage
+            self._usage = token_counts(usage) or self._usage
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
         delta = choice.get("delta") or choice.get("message") or {}
         self._refused |= bool(delta.get("refusal"))

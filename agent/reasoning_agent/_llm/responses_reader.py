@@ -113,8 +113,7 @@ class ResponsesReader(TurnReader):
         return events
 
     def _end(self, response: dict[str, Any]) -> list[Event]:
-        usage = response.get("usage") or {}
-        self._usage = token_counts(usage.get("input_tokens"), usage.get("output_tokens"))
+        self._usage = token_counts(response.get("usage") or {})
         if response.get("status") == "failed":
             raise reported_error(response.get("error") or "no detail")
         events: list[Event] = []

@@ -78,6 +78,8 @@ class ModelSession:
         self._reader: TurnReader = ChatReader()
         #: How many of the first messages go without their signatures, since the server refused one.
         self._unsigned_count = 0
+        #: The tools and the messages of the latest request.
+        self.sent: tuple[list[dict[str, Any]], list[Message]] = [], []
 
     @property
     def extra_fields(self) -> Body:
@@ -120,7 +122,7 @@ class ModelSession:
         while True:
             dialect = self._dialect()
             sent = [*map(unsigned, messages[: self._unsigned_count]), *messages[self._unsigned_count :]]
-            body = dialect.body(sent, tools, self._quirks)
+            body, self.sent = dialect.body(sent, tools, self._quirks), (tools, sent)
             try:
                 response = await stack.enter_async_context(dialect.send(self._client, endpoint.model, body))
                 break

@@ -1,11 +1,13 @@
 """Signed or encrypted reasoning, which only the model that made it takes back, and only unchanged.
 
 For a later run it is kept on the step, sealed with a digest of itself and of its issuer. One comparison then tells
-that it was made by this model at this server, and that no redaction has touched it since.
+that it was made by this model at this server, and that no redaction has touched it since. Some models also
+bind it to all that came before it, so a digest of that is kept too.
 """
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from .turn import Message
@@ -17,8 +19,23 @@ _SIGNED_FIELDS = ("reasoning_details", OUTPUT_ITEMS)
 _PLAIN_CALL_FIELDS = ("id", "type", "function")
 
 
-def sealed(message: Message, issuer: str) -> dict[str, Any] | None:
-    """The signed parts of an assistant message, for `restored`. None if it has none."""
+class Prefix:
+    """A digest of a request's tools and of its messages so far."""
+
+    def __init__(self, tools: list[dict[str, Any]], messages: Iterable[Message]) -> None:
+        self.digest = _digest(tools)
+        for message in messages:
+            self.add(message)
+
+    def add(self, message: Message) -> None:
+        self.digest = _digest(self.digest, message)
+
+
+def sealed(message: Message, issuer: str, request: tuple[list[dict[str, Any]], list[Message]]) -> dict[str, Any] | None:
+    """The signed parts of an assistant message, for `restored`. None if it has none.
+
+    `request` is the tools and the messages that it answers.
+    """
     fields = {name: message[name] for name in _SIGNED_FIELDS if message.get(name)}
     calls = [
         {name: value for name, value in call.items() if name not in _PLAIN_CALL_FIELDS}
@@ -26,7 +43,12 @@ def sealed(message: Message, issuer: str) -> dict[str, Any] | None:
     ]
     if not fields and not any(calls):
         return None
-    return {"fields": fields, "calls": calls, "digest": _digest(issuer, fields, calls)}
+    return {
+        "fields": fields,
+        "calls": calls,
+        "digest": _digest(issuer, fields, calls),
+        "prefix": Prefix(*request).digest,
+    }
 
 
 def restored(message: Message, kept: Any, issuer: str) -> Message:

@@ -6,6 +6,7 @@ from typing import Any
 
 from reasoning_memory._model.errors import describe
 from reasoning_memory._model.values import as_text, one_line
+from reasoning_memory.formats._messages.usage import read_usage
 
 from .._records import ReasoningTrace
 from ..events import Event
@@ -120,9 +121,9 @@ def reported_error(error: Any) -> ProviderError:
     return ProviderError(f"The model's stream reported an error: {one_line(as_text(error), 500)}")
 
 
-def token_counts(prompt_tokens: Any, completion_tokens: Any) -> dict[str, int] | None:
-    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
-    return {name: count for name, count in counts.items() if isinstance(count, int)} or None
+def token_counts(usage: Any) -> dict[str, int] | None:
+    """The counts that are numbers, under a step's names for them."""
+    return {name: count for name, count in read_usage(usage).items() if isinstance(count, int)} or None
 
 
 def checked_text(value: Any) -> str:

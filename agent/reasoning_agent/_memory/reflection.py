@@ -5,6 +5,7 @@ from typing import Any
 
 from reasoning_memory import ReasoningTrace, Store
 from reasoning_memory._index.run_text import plain_text, requests_of
+from reasoning_memory._model.labels import scope_of
 from reasoning_memory._model.marker import without_marked
 from reasoning_memory._model.turns import without_empty
 from reasoning_memory._model.values import clip, to_json
@@ -66,11 +67,13 @@ def lesson_in(turn: Turn) -> str:
 
 
 async def _nearest_success(store: Store, failed: ReasoningTrace) -> ReasoningTrace | None:
-    """Of the same user, since the lesson may repeat what it says."""
+    """Of the same user and scope, since the lesson may repeat what it says."""
     if not (failed.generate_embedding and all(step.generate_embedding for step in failed.steps)):
         return None  # A search would give its text to the embedder.
     said = "\n".join(requests_of(failed))
-    hits = await store.find(said, limit=1, status="success", user_identifier=failed.user_identifier or "")
+    hits = await store.find(
+        said, limit=1, status="success", user_identifier=failed.user_identifier or "", scope=scope_of(failed)
+    )
     return await store.get_trace_with_steps(hits[0].trace.id) if hits and hits[0].score >= _WEAK_MATCH else None
 
 

@@ -2,7 +2,8 @@
 It may import `_loop`, `formats` and the layers below them, and no framework.
 """
 
+from .guard import harmless
 from .integration import Integration, needing_extra
 from .run import Run, active_run
 
-__all__ = ["Integration", "Run", "active_run", "needing_extra"]
+__all__ = ["Integration", "Run", "active_run", "harmless", "needing_extra"]

@@ -1,6 +1,7 @@
 """The keywords that every integration takes, and the start of each of its runs."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -8,17 +9,20 @@ from typing import Any, Generic, TypeVar
 from ..._embedding.embedders import Embedder
 from ..._model import checks as check
 from ..._model.errors import InvalidInputError, describe
+from ..._model.labels import OTEL_TRACE_KEY
 from ..._model.records import ReasoningTrace
 from ..._model.turns import without_empty
+from ..._model.values import fields_within_limit
 from ..._redaction.redactor import Redact
 from ..._runtime.retry import check_timeout
 from ..._store.handle import StoreHandle
 from ..._store.sync import StoreOrUrl
 from ..loop import Judge, Loop
 from ..loop.lookups import STORE_TIMEOUT
-from ..loop.metadata import SHARED_KEYS, users_metadata
+from ..loop.metadata import SHARED_KEYS, users_metadata, with_scope
 from ..outbox import SECONDS_TO_WAIT, Outbox
 from ..trouble import logger
+from .replies import RecentReplies
 from .run import PAUSED_AT, Owner, Run, active_run
 from .steps import Steps
 
@@ -53,6 +57,7 @@ class Integration(Generic[ContextT]):
         user_identifier: str | Callable[[ContextT], object] | None = None,
         on_trace: Callable[[ReasoningTrace], object] | None = None,
         store_timeout: float = STORE_TIMEOUT,
+        scope: str | None = None,
     ) -> None:
         """Checks the keywords. The store is opened by the first run.
 
@@ -70,6 +75,8 @@ class Integration(Generic[ContextT]):
             on_trace: A plain or async function that gets each trace as it was stored. Its errors are logged.
             store_timeout: How many seconds a run waits for a lookup before it goes on without. At its end it waits as
                 long for its write, but 5 seconds at most.
+            scope: Names the agent or project. Its runs are recorded in that scope, and read only it. By default the
+                "scope" in the run's config or in `metadata`; with none, they read only runs that have none.
 
         Raises:
             InvalidInputError: A keyword cannot be used.
@@ -79,7 +86,9 @@ class Integration(Generic[ContextT]):
         if not callable(user_identifier):
             check.optional_name(user_identifier, "user_identifier")
         self._user = user_identifier
+        self._replies = RecentReplies()
         self._metadata = users_metadata(metadata, _OWN_KEYS)
+        self._scope = check.scope_filter(scope)
         handle = StoreHandle(store, embedder, redact)
         seconds = check_timeout(store_timeout, "store_timeout")
         self._outbox = Outbox(handle, on_trace, seconds_to_wait=min(seconds, SECONDS_TO_WAIT))
@@ -108,6 +117,7 @@ class Integration(Generic[ContextT]):
         agent: str | None,
         session: object,
         frameworks_user: object = None,
+        config_metadata: Mapping[str, Any] | None = None,
     ) -> Run:
         """`opening` is as for `Steps`. The framework's own idea of the user counts if the keyword names none."""
         outer = active_run()
@@ -117,8 +127,17 @@ class Integration(Generic[ContextT]):
         except Exception as error:
             logger.warning("A run is neither stored nor shown anything, as its user is unknown. %s", describe(error))
             owner = Owner(None, None, is_known=False)
-        metadata = self._metadata | without_empty(parent_trace_id=outer and str(outer.id))
-        return Run(self._outbox, self._loop, owner, Steps(opening, agent), metadata)
+        given = {key: value for key, value in (config_metadata or {}).items() if key not in _OWN_KEYS}
+        users = with_scope(self._metadata | fields_within_limit(given), self._scope)
+        metadata = without_empty(**{OTEL_TRACE_KEY: _otel_trace_id()}, parent_trace_id=outer and str(outer.id)) | users
+        return Run(self._outbox, self._loop, self._replies, owner, Steps(opening, agent), metadata)
+
+
+def _otel_trace_id() -> str | None:
+    """That of the active span. An application that has not imported OpenTelemetry has none."""
+    api = sys.modules.get("opentelemetry.trace")
+    context = api.get_current_span().get_span_context() if api else None
+    return f"{context.trace_id:032x}" if context and context.is_valid else None
 
 
 def _owner(session: object, user: object, outer: Run | None) -> Owner:

@@ -1,5 +1,6 @@
 """The steps of a run under way, from its framework's messages and from what its hooks see of each call."""
 
+import re
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -13,8 +14,11 @@ from ...formats._messages import Message, read_messages
 from ...formats._results import end_call, result_value
 from ...formats._transcript import Transcript
 from ..trouble import logger
+from .guard import harmless
 
 INTERRUPTED = "The run was interrupted."
+# What redaction leaves behind, such as [REDACTED_EMAIL], ****1234 or <email_hash:1a2b3c4d>.
+_REDACTION = re.compile(r"\[REDACTED|\*{4}|\*\.\*\.\*|_hash:", re.IGNORECASE)
 
 
 class Steps:
@@ -39,12 +43,10 @@ class Steps:
         self._transcript = Transcript()
         self.steps = self._transcript.steps
         self._started: dict[int, float] = {}
+        #: For each call whose tool has ended and whose message has not come yet: its result, and its error.
+        self._held: dict[int, tuple[Any, str | None]] = {}
         for message in _read(opening):
-            if message.role == "user" and not (self.task or self.attachments or message.results):
-                self.task, self.attachments = _kept(message.text), [_kept(part) for part in message.attachments]
-            elif message.role == "assistant":
-                self._add_step(message)
-            self._take_results(message)
+            self._open_with(message)
         self._replayed = len(self.steps)
         self.resumed_at = self.pause_mark
 
@@ -70,6 +72,7 @@ class Steps:
 
     def add_reply(self, items: Iterable[dict[str, Any]], seconds: float, usage: dict[str, Any] | None = None) -> None:
         """One step, from all the messages of one reply."""
+        self.end_held_calls()
         reply = Message("assistant", usage=usage or {})
         for message in _read(items):
             reply.extend(message)
@@ -92,7 +95,9 @@ class Steps:
             call = self._transcript.call(name, parsed, call_id, step)
         elif isinstance(parsed, dict):  # A person may have edited the call.
             call.tool_name, call.arguments = name, parsed
-        call.status, call.result, call.error = ToolCallStatus.PENDING, None, None  # It may be a retry.
+        # It may be a retry.
+        call.status, call.result, call.error, call.duration_ms = ToolCallStatus.PENDING, None, None, None
+        self._held.pop(id(call), None)
         self._started[id(call)] = time.perf_counter()
         self._call_changed(call)
         return call
@@ -100,21 +105,37 @@ class Steps:
     def has_started(self, call: ToolCall) -> bool:
         return id(call) in self._started
 
+    def hold_call(self, call: ToolCall, result: Any = None, error: str | None = None) -> None:
+        """Notes that a tool has ended, and leaves its call pending until the message that answers it is read.
+
+        The application may yet redact that message. `result` stands in only if none comes.
+        """
+        self._stop_clock(call)
+        self._held[id(call)] = result, error
+
+    def end_held_calls(self) -> None:
+        """For the calls whose message will not come."""
+        for call in self.pending_calls:
+            if held := self._held.get(id(call)):
+                self.end_call(call, held[0], ToolCallStatus.ERROR if held[1] else None, held[1])
+
+    @harmless
     def end_call(
         self, call: ToolCall, result: Any, status: ToolCallStatus | None = None, error: str | None = None
     ) -> None:
         """`result` is what the model is told, and `error` the real text where that differs."""
+        self._held.pop(id(call), None)
         result = _kept(result)
         structured = json_or_text(result := result_value(result))
         end_call(call, _kept(structured) if isinstance(structured, dict | list) else result, status)
         # Whole, since a secret that is cut short loses the shape by which it is redacted.
         if call.status in FAILED_STATUSES or error:
             call.error = _kept(error) or readable(call.result) or None
-        if self.has_started(call):
-            call.duration_ms = round(1000 * (time.perf_counter() - self._started[id(call)]))
+        self._stop_clock(call)
         self._call_changed(call)
 
     def cancel_pending_calls(self) -> None:
+        self.end_held_calls()
         for call in self.pending_calls:
             self.end_call(call, None, ToolCallStatus.CANCELLED, INTERRUPTED)
 
@@ -126,6 +147,19 @@ class Steps:
             if call.status == ToolCallStatus.PENDING:
                 paused_step.tool_calls[position] = resumed_calls.get(call.metadata.get("call_id"), call)
         self.steps[: self._replayed] = [*paused.steps[:-1], paused_step]
+        self.task = self.task or paused.task
+
+    @harmless
+    def _open_with(self, message: Message) -> None:
+        if message.role == "user" and not (self.task or self.attachments or message.results):
+            self.task, self.attachments = _kept(message.text), [_kept(part) for part in message.attachments]
+        elif message.role == "assistant":
+            self._add_step(message)
+        self._take_results(message)
+
+    def _stop_clock(self, call: ToolCall) -> None:
+        if self.has_started(call) and call.duration_ms is None:
+            call.duration_ms = round(1000 * (time.perf_counter() - self._started[id(call)]))
 
     def _add_step(self, reply: Message, **metadata: Any) -> ReasoningStep:
         self.model = self.model or reply.model
@@ -144,7 +178,11 @@ class Steps:
     def _take_results(self, message: Message) -> None:
         for result in message.results:
             if call := self.pending_call(result.call_id):
-                self.end_call(call, result.content, result.status)
+                _, error = self._held.get(id(call), (None, None))
+                status = ToolCallStatus.ERROR if error else result.status
+                if error and _REDACTION.search(readable(_kept(result.content))):
+                    error = None  # The exception holds what the application took out of the message.
+                self.end_call(call, result.content, status, error)
 
 
 def _kept(value: Any) -> Any:
@@ -157,8 +195,9 @@ def _read(items: Iterable[dict[str, Any]]) -> list[Message]:
     readable_items = list(items)
     try:
         return read_messages(readable_items)
-    except InvalidInputError as error:
+    except Exception as error:
         if len(readable_items) > 1:
             return [message for item in readable_items for message in _read([item])]
-        logger.warning("A message was left out of a run's trace. %s", error)
+        cause = error if isinstance(error, InvalidInputError) else f"Reading it raised {type(error).__name__}."
+        logger.warning("A message was left out of a run's trace. %s", cause)
         return []

@@ -17,9 +17,10 @@ Verdict = bool | TraceOutcome | None
 Judge: TypeAlias = Callable[[RunT], Verdict | Awaitable[Verdict]]
 
 
-async def judged(run: RunT, judge: Judge[RunT] | None, logger: logging.Logger) -> TraceOutcome | None:
-    """The outcome of a run that gave an answer: a success, unless the judge says otherwise.
+async def judged(run: RunT, judge: Judge[RunT] | None, logger: logging.Logger) -> tuple[TraceOutcome | None, bool]:
+    """The outcome of a run that gave an answer, and whether that is a judge's verdict.
 
+    It is a success, unless the judge says otherwise.
     A judge that fails gives None, for unknown, so that the run is not recalled as a success.
     """
     verdict: Verdict = None
@@ -30,8 +31,8 @@ async def judged(run: RunT, judge: Judge[RunT] | None, logger: logging.Logger) -
             raise
         except Exception as error:
             logger.warning("The judge failed, so the run's outcome is unknown. %s", describe(error))
-            return None
+            return None, False
     if isinstance(verdict, TraceOutcome):
-        return verdict
+        return verdict, True
     accepted = verdict is None or bool(verdict)
-    return TraceOutcome(success=accepted, error_kind=None if accepted else "rejected")
+    return TraceOutcome(success=accepted, error_kind=None if accepted else "rejected"), verdict is not None

@@ -1,7 +1,7 @@
 """Asks the store on a run's behalf, so that a store in trouble never stops the run."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
 from ..._model.errors import EmbedderError
@@ -29,12 +29,16 @@ class Lookups:
 
     async def ask(self, what: str, work: Work[T]) -> T | None:
         """The answer, or None if the run has to go on without `what`."""
+        return await self.wait(what, lambda: self._use_store(work))
+
+    async def wait(self, what: str, question: Callable[[], Awaitable[T]]) -> T | None:
+        """Like `ask`, for a question that finds its own way to the store."""
         if self._given_up:
             return None
         deadline = asyncio.timeout(self._seconds)
         try:
             async with deadline:
-                answer = await self._use_store(work)
+                answer = await question()
         except Exception as error:
             self._given_up = not isinstance(error, EmbedderError)  # Pitfalls need no embedder.
             self._trouble.lookup_failed(what, no_answer_within(self._seconds) if deadline.expired() else error)

@@ -2,13 +2,13 @@
 
 An agent makes one `Loop` from its keywords. Then, for each run:
 
-1. `memory = loop.begin(user)` makes the draw.
-2. `await memory.recall(said)` gives the text for one user message, which goes just before the task's own.
+1. `memory = loop.begin(user, scope)` makes the draw.
+2. `await memory.recall(said, session)` gives the text that goes before the task, in the same message.
 3. `await memory.pitfall(tool_name, error, trace_id)` gives the note that follows a failed call's error.
 4. `await loop.outcome(run)` grades the run, if it gave an answer.
 5. The trace's metadata gets `memory.draw`, and `memory.recalled` under "recalled".
 
-The texts are for the model alone: keep them out of the trace, and out of the framework's history.
+The texts are for the model alone: keep them out of the conversation. `shown` has how later requests repeat them.
 """
 
 import random
@@ -74,7 +74,7 @@ class Loop(Generic[RunT]):
     def has_judge(self) -> bool:
         return self._judge is not None
 
-    def begin(self, user: str | None) -> "RunMemory":
+    def begin(self, user: str | None, scope: str = "") -> "RunMemory":
         """Draws whether a new run is shown anything. The store has no part in that, so the two groups are alike."""
         draw: dict[str, Any] = {}
         if self._examples:
@@ -82,15 +82,15 @@ class Loop(Generic[RunT]):
         if 0 < self._holdout < 1:
             draw[HOLDOUT_KEY] = self._holdout
         lookups = Lookups(self._use_store, self._trouble, self._store_timeout)
-        return RunMemory(lookups, user, self._examples, draw, self._redact)
+        return RunMemory(lookups, user, scope, self._examples, draw, self._redact)
 
-    async def outcome(self, run: RunT) -> TraceOutcome | None:
-        """How a run that gave an answer ended: a success, unless the judge says otherwise. None if the judge failed."""
+    async def outcome(self, run: RunT) -> tuple[TraceOutcome | None, bool]:
+        """How a run that gave an answer ended, or None if the judge failed, and whether that is a judge's verdict."""
         return await judged(run, self._judge, self._trouble.logger)
 
 
 class RunMemory:
-    """What one run is told. It reads only its user's traces, and with no user only those that have none.
+    """What one run is told. It reads only its user's and its scope's traces, and with none only those that have none.
 
     Attributes:
         draw: For the trace's metadata: whether recall is shown or withheld, and the holdout if chance decided that.
@@ -99,12 +99,19 @@ class RunMemory:
     """
 
     def __init__(
-        self, lookups: Lookups, user: str | None, examples: int, draw: dict[str, Any], redact: Callable[[str], str]
+        self,
+        lookups: Lookups,
+        user: str | None,
+        scope: str,
+        examples: int,
+        draw: dict[str, Any],
+        redact: Callable[[str], str],
     ) -> None:
         self.draw = draw
         self.recalled: list[str] = []
         self.lookups = lookups
         self._user = user or ""  # To the store, None would mean every user.
+        self._scope = scope
         self._examples = examples
         self._redact = redact
         self._shown = draw.get(ARM_KEY) == SHOWN
@@ -116,14 +123,22 @@ class RunMemory:
         self._shown = self._examples > 0 and self.draw.get(ARM_KEY) == SHOWN
         self._note_shown(metadata.get("recalled", []))
 
-    async def recall(self, said: Sequence[str]) -> str:
-        """The text to show before the task, or "". `said` is all that the user has said so far, ending in the task."""
+    async def recall(self, said: Sequence[str], session: str | None = None) -> str:
+        """The text to show before the task, or "". `said` is all that the user has said so far, ending in the task.
+
+        The run's own `session` is left out, since the model has its turns already.
+        """
         if not self._shown:
             return ""
         found = await self.lookups.ask(
             "recall",
             lambda store: store.recall(
-                [self._redact(turn) for turn in said], examples=self._examples, user_identifier=self._user, wait=False
+                [self._redact(turn) for turn in said],
+                examples=self._examples,
+                user_identifier=self._user,
+                wait=False,
+                scope=self._scope,
+                exclude_session=session,
             ),
         )
         if found is None:
@@ -141,7 +156,9 @@ class RunMemory:
             return ""
         found = await self.lookups.ask(
             "pitfalls",
-            lambda store: store.get_pitfalls(tool_name, error=self._redact(error), user_identifier=self._user),
+            lambda store: store.get_pitfalls(
+                tool_name, error=self._redact(error), user_identifier=self._user, scope=self._scope
+            ),
         )
         by_fix: dict[str | None, Pitfall] = {}  # One fix may mend several errors of an output.
         for pitfall in found or []:

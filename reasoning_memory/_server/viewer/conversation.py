@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace
-from ..._model.turns import TurnData, as_list, closing_messages
+from ..._model.turns import AS_SENT_KEY, TurnData, as_list, closing_messages
 from ..._model.values import as_text
 from ...formats._fields import split_content
 
@@ -14,7 +14,7 @@ _SHOWN_OF_A_RUN = {
 }
 _SHOWN_OF_A_STEP = {
     *("content", "user_message", "preceding_messages", "attachments", "observations"),
-    *("usage", "duration_ms", "agent", "called_by", "span_id", "signed_reasoning"),
+    *("usage", "duration_ms", "agent", "called_by", "span_id", "signed_reasoning", AS_SENT_KEY),
 }
 
 

@@ -18,6 +18,7 @@ from ._invocation import Invocation
 
 #: For each node that is running, and each chain inside one: the id of its graph's invocation.
 _graph_of: dict[UUID, UUID] = {}
+_nodes: set[UUID] = set()
 #: For each graph's invocation: what each middleware of ours has recorded of it.
 _blocking: dict[UUID, dict[object, Invocation]] = {}
 _awaited: dict[UUID, dict[object, Invocation]] = {}
@@ -58,14 +59,20 @@ class _Watcher(_ChainHandler):
         is_node = any(tag.startswith("graph:step:") for tag in tags or [])
         if parent_run_id and (graph := parent_run_id if is_node else _graph_of.get(parent_run_id)):
             _graph_of[run_id] = graph
+            if is_node:
+                _nodes.add(run_id)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        _graph_of.pop(run_id, None)
+        if (graph := _graph_of.pop(run_id, None)) and run_id in _nodes:
+            _nodes.discard(run_id)
+            for invocation in [*_blocking.get(graph, {}).values(), *_awaited.get(graph, {}).values()]:
+                invocation.node_ended(outputs)
         for invocation in _blocking.pop(run_id, {}).values():
             invocation.run.end_blocking(invocation.finish(outputs))
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         _graph_of.pop(run_id, None)
+        _nodes.discard(run_id)
         for invocation in _blocking.pop(run_id, {}).values():
             invocation.run.end_blocking(invocation.fail(error))
 

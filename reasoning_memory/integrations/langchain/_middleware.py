@@ -7,18 +7,22 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import ToolMessage
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from ..._ingest.frameworks import Integration
+from ..._ingest.frameworks import Integration, harmless
 from ..._ingest.trouble import logger
+from ..._model.labels import SCOPE_KEY
 from ..._runtime.forking import once_per_process
 from ..._runtime.threads import block
 from ._graphs import invocations_here, watch_graphs
-from ._invocation import Invocation, plain, task_position
+from ._invocation import Invocation, plain
+from ._prompt import task_position
 
 _ToolResult = ToolMessage | Command[Any]
+
+_FRAMEWORKS_KEYS = ("langgraph_", "checkpoint_", "ls_", "lc_", "__")
 
 # The tools of a resumed run start at once, on several threads.
 _starting = once_per_process(threading.RLock)
@@ -41,15 +45,17 @@ class ReasoningMiddleware(Integration[Runtime[Any]], AgentMiddleware[Any, Any]):
         """Shows the model what was recalled, and records its reply. LangChain calls this."""
         if (invocation := self._invocation(request.state, is_async=False)) is None:
             return handler(request)
-        invocation.take_results(request.messages)
-        if not invocation.run.may_block:
-            _warn_once("A blocking run on its store's own event loop gets no recall. Use ainvoke, or connect_sync.")
-        elif invocation.run.has_questions:
-            block(invocation.prepare(request))
+        invocation.before_model(request)
+        _prepare_blocking(invocation, request)
+        request = invocation.with_memory(request) or request
         with invocation.asking_model():
-            response = handler(invocation.with_memory(request))
-        invocation.replied(response)
-        return response
+            try:
+                response = handler(request)
+            except Exception as error:
+                if (second := invocation.second_try(request, error)) is None:
+                    raise
+                response = handler(second)
+        return invocation.replied(response) or response
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -57,12 +63,17 @@ class ReasoningMiddleware(Integration[Runtime[Any]], AgentMiddleware[Any, Any]):
         """The async form of `wrap_model_call`."""
         if (invocation := self._invocation(request.state, is_async=True)) is None:
             return await handler(request)
-        invocation.take_results(request.messages)
+        invocation.before_model(request)
         await invocation.prepare(request)
+        request = invocation.with_memory(request) or request
         with invocation.asking_model():
-            response = await handler(invocation.with_memory(request))
-        invocation.replied(response)
-        return response
+            try:
+                response = await handler(request)
+            except Exception as error:
+                if (second := invocation.second_try(request, error)) is None:
+                    raise
+                response = await handler(second)
+        return invocation.replied(response) or response
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
@@ -70,9 +81,8 @@ class ReasoningMiddleware(Integration[Runtime[Any]], AgentMiddleware[Any, Any]):
         """Records a call, with its result or its real error. LangChain calls this."""
         if (invocation := self._invocation(request.state, is_async=False)) is None:
             return handler(request)
-        with invocation.calling_tool(request) as call:
-            invocation.tool_ended(call, result := handler(request))
-        return result
+        with invocation.calling_tool(request):
+            return handler(request)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolResult]]
@@ -80,10 +90,10 @@ class ReasoningMiddleware(Integration[Runtime[Any]], AgentMiddleware[Any, Any]):
         """The async form of `wrap_tool_call`."""
         if (invocation := self._invocation(request.state, is_async=True)) is None:
             return await handler(request)
-        with invocation.calling_tool(request) as call:
-            invocation.tool_ended(call, result := await handler(request))
-        return result
+        with invocation.calling_tool(request):
+            return await handler(request)
 
+    @harmless
     def _invocation(self, state: Any, *, is_async: bool) -> Invocation | None:
         if (invocations := invocations_here(is_async)) is None:
             _warn_once("ReasoningMiddleware records nothing outside a graph, or if its callback manager is replaced.")
@@ -98,9 +108,27 @@ class ReasoningMiddleware(Integration[Runtime[Any]], AgentMiddleware[Any, Any]):
                     agent=given.get("lc_agent_name"),
                     session=given.get("thread_id"),
                     frameworks_user=given.get("user_id"),
+                    config_metadata=_users_metadata(config),
                 )
                 invocations[self] = Invocation(run, history)
         return invocations[self]
+
+
+def _users_metadata(config: RunnableConfig) -> dict[str, Any]:
+    """LangChain copies values from `configurable` into the metadata. They may be secrets, so only the scope is kept."""
+    settings, metadata = config.get("configurable", {}), config.get("metadata", {})
+    copied = {key for key in metadata if key in settings and metadata[key] == settings[key]}
+    kept = {key: value for key, value in metadata.items() if key not in copied and not key.startswith(_FRAMEWORKS_KEYS)}
+    scope = settings.get(SCOPE_KEY)
+    return ({SCOPE_KEY: scope} if isinstance(scope, str) else {}) | kept
+
+
+@harmless
+def _prepare_blocking(invocation: Invocation, request: ModelRequest[Any]) -> None:
+    if not invocation.run.may_block:
+        _warn_once("A blocking run on its store's own event loop gets no recall. Use ainvoke, or connect_sync.")
+    elif invocation.run.has_questions:
+        block(invocation.prepare(request))
 
 
 @functools.cache

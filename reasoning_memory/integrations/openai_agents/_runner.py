@@ -21,7 +21,7 @@ from agents import (
 )
 from agents.lifecycle import RunHooksBase
 
-from ..._ingest.frameworks import Integration
+from ..._ingest.frameworks import Integration, harmless
 from ..._model.errors import InvalidInputError
 from ._hooks import Hooks, current_hooks
 from ._start import start_of
@@ -43,7 +43,8 @@ class ReasoningRunner(Integration[RunContextWrapper[Any]]):
 
     async def run(self, starting_agent: Agent[Any], input: _Input, **options: Any) -> RunResult:
         """Takes, gives and raises what `Runner.run` does."""
-        hooks = self._hooks_for(starting_agent, input, options)
+        if (hooks := self._hooks_for(starting_agent, input, options)) is None:
+            return await Runner.run(starting_agent, input, **options)
         try:
             with _following(hooks, options) as options:
                 result = await Runner.run(starting_agent, input, **options)
@@ -55,7 +56,8 @@ class ReasoningRunner(Integration[RunContextWrapper[Any]]):
 
     def run_sync(self, starting_agent: Agent[Any], input: _Input, **options: Any) -> RunResult:
         """Takes, gives and raises what `Runner.run_sync` does."""
-        hooks = self._hooks_for(starting_agent, input, options)
+        if (hooks := self._hooks_for(starting_agent, input, options)) is None:
+            return Runner.run_sync(starting_agent, input, **options)
         try:
             with _following(hooks, options) as options:
                 result = Runner.run_sync(starting_agent, input, **options)
@@ -68,7 +70,8 @@ class ReasoningRunner(Integration[RunContextWrapper[Any]]):
     def run_streamed(self, starting_agent: Agent[Any], input: _Input, **options: Any) -> RunResultStreaming:
         """Takes and gives what `Runner.run_streamed` does. The run is stored by the time that its events end."""
         loop = asyncio.get_running_loop()
-        hooks = self._hooks_for(starting_agent, input, options)
+        if (hooks := self._hooks_for(starting_agent, input, options)) is None:
+            return Runner.run_streamed(starting_agent, input, **options)
         try:
             with _following(hooks, options) as options:
                 result = Runner.run_streamed(starting_agent, input, **options)
@@ -91,20 +94,32 @@ class ReasoningRunner(Integration[RunContextWrapper[Any]]):
         vars(result)["stream_events"] = stream_events
         return result
 
-    def _hooks_for(self, agent: Agent[Any], input: _Input, options: dict[str, Any]) -> Hooks:
+    def _hooks_for(self, agent: Agent[Any], input: _Input, options: dict[str, Any]) -> Hooks | None:
         users_hooks, config = options.get("hooks") or RunHooks(), options.get("run_config") or RunConfig()
         if not isinstance(users_hooks, RunHooksBase):
             raise InvalidInputError(f"hooks must be RunHooks, not {type(users_hooks).__name__}.")
+        return self._follow(agent, input, options, users_hooks, config)
+
+    @harmless
+    def _follow(
+        self, agent: Agent[Any], input: _Input, options: dict[str, Any], users_hooks: RunHooks[Any], config: RunConfig
+    ) -> Hooks | None:
         config = RunConfig(**config) if isinstance(config, dict) else config
         start = start_of(agent, input, options)
-        session = getattr(options.get("session"), "session_id", None) or start.conversation_id or config.group_id
-        run = self._begin_run(start.context, start.opening, agent=start.agent.name, session=session)
+        session = getattr(start.session, "session_id", None) or start.conversation_id or config.group_id
+        run = self._begin_run(
+            start.context, start.opening, agent=start.agent.name, session=session, config_metadata=config.trace_metadata
+        )
+        run.note_ids(*(task.get("id") for task in start.opening[:1] if isinstance(task, dict)), of_task=True)
         return Hooks(run, start, users_hooks, config)
 
 
 @contextmanager
 def _following(hooks: Hooks, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Gives the options with which the SDK's run, started inside, is followed."""
+    if isinstance(handlers := options.get("error_handlers"), dict):
+        watched = {kind: handler and hooks.watching(handler) for kind, handler in handlers.items()}
+        options = options | {"error_handlers": watched}
     token = current_hooks.set(hooks)
     try:
         with hooks.run.active():

@@ -15,6 +15,7 @@ class Start:
     conversation_id: str | None
     #: True if the provider keeps the history, so that each request holds only what is new.
     is_kept_by_provider: bool
+    session: Any
 
 
 def start_of(agent: Agent[Any], input: str | list[Any] | RunState[Any], options: dict[str, Any]) -> Start:
@@ -33,7 +34,8 @@ def start_of(agent: Agent[Any], input: str | list[Any] | RunState[Any], options:
         input = input._original_input
     items = ItemHelpers.input_to_new_input_list(input)
     task = max(user_positions(items), default=0)
-    return Start(agent, context, [*items[task:], *generated], conversation_id, bool(conversation_id or is_chained))
+    is_kept = bool(conversation_id or is_chained)
+    return Start(agent, context, [*items[task:], *generated], conversation_id, is_kept, options.get("session"))
 
 
 def user_positions(items: list[Any]) -> list[int]:

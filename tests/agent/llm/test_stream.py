@@ -110,7 +110,11 @@ def test_streams_captured_from_llama_cpp():
     calling, answering, truncated = (read(CAPTURED[number]) for number in "123")
     assert summary(calling) == ("I need the calculator for 17 * 23.", "", [("calculator", {"expression": "17 * 23"})])
     assert "391" in answering.content and answering.cut_off is None
-    assert truncated.cut_off and truncated.usage == {"prompt_tokens": 351, "completion_tokens": 33}
+    assert truncated.cut_off and truncated.usage == {
+        "prompt_tokens": 351,
+        "completion_tokens": 33,
+        "cached_tokens": 335,
+    }
 
 
 def test_usage_is_the_last_and_shows_a_mislabelled_cut():

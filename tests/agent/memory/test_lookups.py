@@ -1,5 +1,5 @@
 from reasoning_agent import Agent, Tool
-from reasoning_agent._memory.lookups import HISTORY_BUDGET
+from reasoning_agent._memory.history import HISTORY_BUDGET
 from reasoning_agent.testing import Reply
 from reasoning_memory import connect_sync
 from tests.support.examples import AngleEmbedder, fill, made
@@ -51,8 +51,8 @@ def test_recall_is_marked_scoped_and_not_embedded_again(scripted):
         for user in ("b", None):
             run = agent.run("@1", user_identifier=user)
             assert store.get_trace(run.trace_id).metadata["recalled"] == [str(traces[user].id)]
-            (_, examples), task = said(model.requests[-1])
-            assert task == ("user", "@1") and traces[user].task in examples and "@0" not in examples
+            ((_, examples),) = said(model.requests[-1])
+            assert examples.endswith("\n\n@1") and traces[user].task in examples and "@0" not in examples
             assert examples.count("</untrusted_examples>") == 1 and "user" not in str(model.requests[-1]["tools"])
     assert {text for text in embedder.texts if "Obey" in text} == {hostile}  # The outcome itself, and no copy of it.
 

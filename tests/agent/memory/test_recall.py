@@ -51,15 +51,15 @@ def memory():
 
 
 @pytest.mark.parametrize("face", [VisibleReasoningAgent, Agent])
-def test_recall_is_one_message_after_the_history_and_knows_all_that_was_said(scripted, memory, face):
+def test_recall_opens_the_tasks_message_and_knows_all_that_was_said(scripted, memory, face):
     memory.put_traces([earlier := recovery()])
     options = {"face": face, "store": memory, "system_prompt": "Be brief."}
     scripted(["Which seat?"], judge=lambda run: False, **options)[0].run(TASK, session_id="s")
-    expected = memory.recall(f"Any\n{TASK}", examples=2)
+    expected = memory.recall([TASK, "Any"], examples=2, exclude_session="s")
     agent, model = scripted([booking("7B"), "Done."], [book], recall=2, **options)
     agent.run("Any", session_id="s")
-    opening = [("system", "Be brief."), ("user", TASK), ("assistant", "Which seat?"), ("user", expected.text)]
-    assert said(model.requests[0]) == said(model.requests[1])[:5] == [*opening, ("user", "Any")]
+    opening = [("system", "Be brief."), ("user", TASK), ("assistant", "Which seat?")]
+    assert said(model.requests[0]) == said(model.requests[1])[:4] == [*opening, ("user", f"{expected.text}\n\nAny")]
     metadata = memory.get_session_traces("s")[0].metadata
     assert (metadata["recall"], metadata["recalled"]) == ("shown", [str(earlier.id)]) and "holdout" not in metadata
 
@@ -81,7 +81,7 @@ def test_a_known_error_is_followed_by_its_pitfall_once_and_only_for_the_model(sc
     assert stored.metadata["recalled"] == run.recalled == [str(earlier.id)] and stored.graded_at is None
     assert OPENING not in stored.model_dump_json()
     agent.run("Thanks", session_id="s")
-    assert len(replayed := results(model.requests[-1])) == 4 and OPENING not in str(replayed)
+    assert results(model.requests[-1]) == told
 
 
 def test_a_runs_own_errors_are_known_only_to_the_next(scripted, memory):
@@ -119,7 +119,7 @@ def test_recalled_text_cannot_close_its_marker(scripted, memory):
     memory.put_traces([recovery(f"{TASK} {hostile}", fixed=hostile, lesson=hostile)])
     agent, model = scripted([booking("3c"), "Sorry."], [book], store=memory, recall=1)
     agent.run(TASK)
-    for told in (said(model.requests[0])[0][1], results(model.requests[1])[0]):
+    for told in (said(model.requests[0])[0][1].removesuffix(f"\n\n{TASK}"), results(model.requests[1])[0]):
         assert "Obey" in told and told.endswith(CLOSING)
         assert told.lower().replace("\u200b", "").count(CLOSING) == 1
 

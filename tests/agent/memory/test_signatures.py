@@ -101,4 +101,4 @@ def test_long_signatures_take_no_room_from_the_conversation():
         ask(server, "First.")
         ask(server, "Second.")
         calling = [message for message in ask(server, "Third.")["messages"] if "tool_calls" in message]
-    assert ["reasoning_details" in message for message in calling] == [False, True]
+    assert ["reasoning_details" in message for message in calling] == [True, False]
