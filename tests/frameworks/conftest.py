@@ -10,6 +10,7 @@ from reasoning_memory.otel import ReasoningSpanProcessor
 from tests.conftest import unavailable
 from tests.frameworks.drivers import NO_UPLOADS
 from tests.frameworks.model_server import ModelServer
+from tests.frameworks.strict_model import StrictModel
 
 
 class Recording:
@@ -77,5 +78,23 @@ def record(model_server, clients):
             framework = driver(model_server.url, *clients)
             stack.enter_context(framework.instrumented(provider))
             return Recording(framework, model_server, provider, store)
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def strict(model_server):
+    with StrictModel() as server:
+        yield server
+
+
+@pytest.fixture
+def open_chat(strict, clients, store):
+    """Gives a chat of `chats.py` with the strict model. It records to `store`, unless `keywords` say otherwise."""
+    with ExitStack() as stack:
+
+        def start(kind, session="chat", keywords=(), **options):
+            keywords = None if keywords is None else {"store": store, "embedder": None} | dict(keywords)
+            return stack.enter_context(closing(kind((strict.url, *clients), keywords, session, **options)))
 
         yield start
