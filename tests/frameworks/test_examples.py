@@ -36,7 +36,7 @@ def test_the_second_run_is_told_what_the_first_learned(framework, model_server):
         "  book {'city': 'Bergen', 'date': '3 May'}: error",
         "  book {'city': 'Bergen', 'date': '20270503'}: success",
     ]
-    assert json.dumps(told) in json.dumps(model_server.requests[3])
+    assert json.dumps(f"{told}\n\nBook the night train to Oslo on 9 June 2027") in json.dumps(model_server.requests[3])
     assert second.splitlines() == [
         "Book the night train to Oslo on 9 June 2027 (earlier runs shown: 1)",
         "  book {'city': 'Oslo', 'date': '20270609'}: success",
