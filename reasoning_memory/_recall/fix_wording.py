@@ -40,26 +40,37 @@ def _remedies(fix: Fix) -> list[str]:
     """In order, with all the edits of one file as one."""
     remedies: dict[str | UUID, Edit | Action] = {}
     for action in fix.remedies:
-        for file, removed, added in action.edits:
+        for file, removed, added, is_cut in action.edits:
             if isinstance(earlier := remedies.get(file), Edit):
                 # A line that one edit put in and the next took out was never part of the fix.
                 removed, added = changed_lines("\n".join(earlier.removed + removed), "\n".join(earlier.added + added))
-            remedies[file] = Edit(file, removed, added)
+                is_cut |= earlier.is_cut
+            remedies[file] = Edit(file, removed, added, is_cut)
         if not action.edits:
             remedies[action.call.id] = action
     return [_edit(each, fix) if isinstance(each, Edit) else _call(each) for each in remedies.values()]
 
 
 def _call(action: Action) -> str:
-    if text := action.command or action.query:
+    if text := _from_where_it_acts(action) or action.query:
         return f"ran `{one_line(text, _COMMAND_LENGTH)}`"
     arguments = f" with {clip(to_json(action.call.arguments), _COMMAND_LENGTH)}" if action.call.arguments else ""
     return f"called {clip(action.call.tool_name, _VALUE_LENGTH)}{arguments}"
 
 
+def _from_where_it_acts(action: Action) -> str:
+    """Its command. A long one may loop and look for so long that a cut would take the part that does the work."""
+    command = " ".join((action.command or "").split())
+    acting = next((part for part in action.parts if not (part.is_setting or part.only_looks)), None)
+    start = command.find(" ".join(acting.words[:2])) if acting else 0
+    return f"… {command[start:]}" if len(command) > _COMMAND_LENGTH and start > _COMMAND_LENGTH // 2 else command
+
+
 def _edit(edit: Edit, fix: Fix) -> str:
     parts = re.split(r"[/\\]", edit.file)
     file = clip(edit.file if len(parts) <= _PATH_PARTS + 1 else "/".join(["…", *parts[-_PATH_PARTS:]]), _COMMAND_LENGTH)
+    if edit.is_cut:
+        return f"edited {file}"
     statement = fix.kind.statement
     at_fault = [statement.excerpt] if statement.excerpt in edit.removed else []
     removed = at_fault or _most_telling(edit.removed, statement.text)

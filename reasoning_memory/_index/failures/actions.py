@@ -17,6 +17,8 @@ PATH_KEYS = ("file_path", "path", "filePath", "file", "filename", "file_name", "
 _OLD_TEXT = re.compile(r"old(?:_?(?:string|str|text|content))?|search", re.IGNORECASE)
 _NEW_TEXT = re.compile(r"new(?:_?(?:string|str|text|content|source))?|replace|contents?|\w*_?text", re.IGNORECASE)
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ (?:b/)?)(.+)", re.MULTILINE)
+# A line that stands for text which a logger left out.
+_CUT = re.compile(r"^(?:\[(?:…|\.\.\.)\]|(?:\[|…|\.\.\.).{0,30}\btruncated\b.{0,30})$", re.MULTILINE)
 _LONGEST_PATCH = 100_000
 _SQL = re.compile(
     r"\s*(?:(?P<reads>select|with|pragma|show|describe|explain)|insert|update|delete|create|alter|drop)\s", re.I
@@ -38,6 +40,8 @@ class Edit(NamedTuple):
     file: str
     removed: list[str]
     added: list[str]
+    #: True if part of its text was not recorded, so that the lists may lack lines, or hold some that did not change.
+    is_cut: bool = False
 
 
 class Action:
@@ -116,10 +120,7 @@ class Action:
             return []
         several = arguments.get("edits")
         pieces = [piece for piece in several if isinstance(piece, dict)] if isinstance(several, list) else [arguments]
-        return [
-            Edit(self.path, *changed_lines(_text_under(_OLD_TEXT, piece), _text_under(_NEW_TEXT, piece)))
-            for piece in pieces
-        ]
+        return [_edit(self.path, _text_under(_OLD_TEXT, piece), _text_under(_NEW_TEXT, piece)) for piece in pieces]
 
     @cached_property
     def only_looks(self) -> bool:
@@ -167,14 +168,19 @@ def _text_under(name: re.Pattern[str], arguments: dict[str, Any]) -> str:
     return next((text for key, text in arguments.items() if isinstance(text, str) and name.fullmatch(key)), "")
 
 
+def _edit(file: str, old: str, new: str) -> Edit:
+    return Edit(file, *changed_lines(old, new), is_cut=bool(_CUT.search(old) or _CUT.search(new)))
+
+
 def _edits_in_patch(patch: str) -> list[Edit]:
     _, *pieces = _PATCHED_FILE.split(patch[:_LONGEST_PATCH])
     return [
-        Edit(file.strip(), _patch_lines(body, "-"), _patch_lines(body, "+"))
+        _edit(file.strip(), _patch_side(body, "-"), _patch_side(body, "+"))
         for file, body in zip(pieces[::2], pieces[1::2], strict=True)
     ]
 
 
-def _patch_lines(body: str, sign: str) -> list[str]:
-    lines = (line[1:].strip() for line in body.splitlines() if line.startswith(sign) and not line.startswith("--- "))
-    return list(filter(None, lines))
+def _patch_side(body: str, sign: str) -> str:
+    """The lines with this sign, and any that marks a cut."""
+    lines = [line for line in body.splitlines() if line.startswith(sign) and not line.startswith("--- ")]
+    return "\n".join([line[1:] for line in lines] + _CUT.findall(body))

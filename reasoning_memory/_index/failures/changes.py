@@ -73,8 +73,14 @@ def hunks_between(before: str, after: str) -> list[Hunk]:
 
 
 def changed_lines(before: str, after: str) -> tuple[list[str], list[str]]:
-    """The lines that only the first text has, and those that only the second has."""
-    old, new = (Counter(filter(None, map(str.strip, text[:_LONGEST_TEXT].splitlines()))) for text in (before, after))
+    """The lines that only the first text has, and those that only the second has.
+
+    Indentation is left out, unless nothing else changed. Then it is spelled out.
+    """
+    sides = [[line for line in text[:_LONGEST_TEXT].splitlines() if line.strip()] for text in (before, after)]
+    old, new = (Counter(map(str.strip, lines)) for lines in sides)
+    if old == new:
+        old, new = (Counter(map(_with_indentation_spelled, lines)) for lines in sides)
     return list(old - new), list(new - old)
 
 
@@ -103,6 +109,12 @@ def is_respelling(one: str, other: str) -> bool:
     shorter, longer = sorted((first, second), key=len)
     is_one_end = len(shorter) > 1 and (longer.startswith(shorter) or longer.endswith(shorter))
     return is_one_end or SequenceMatcher(None, first, second).ratio() >= _ALIKE
+
+
+def _with_indentation_spelled(line: str) -> str:
+    indentation = line.removesuffix(line.lstrip())
+    counts = {"tab": indentation.count("\t"), "space": indentation.count(" ")}
+    return "".join(f"<{count} {name}{'s' * (count > 1)}>" for name, count in counts.items() if count) + line.strip()
 
 
 def _squeezed(text: str) -> str:
