@@ -9,7 +9,7 @@ from ..._model.records import FAILED_STATUSES, ReasoningTrace, ToolCall, ToolCal
 from ..._model.turns import TurnData
 from .changes import changed_lines, words_in
 from .patterns import Kind, kinds_in
-from .shell import Part, parts_of
+from .shell import Part, parts_of, script_in
 from .statements import Form, Statement, error_text, output_text
 
 COMMAND_KEYS = ("command", "cmd", "commands", "script", "keystrokes")
@@ -84,6 +84,10 @@ class Action:
     @cached_property
     def parts(self) -> list[Part]:
         return parts_of(self.command or "")
+
+    @cached_property
+    def script(self) -> str:
+        return script_in(self.command or "")
 
     @cached_property
     def parts_at_fault(self) -> list[Part]:

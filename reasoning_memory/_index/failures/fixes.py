@@ -9,16 +9,12 @@ from .actions import Action
 from .changes import Absent, Change, hunks_between, words_in
 from .patterns import Kind
 from .retries import Result, is_about_code, retry_of, took_effect
-from .statements import Form, says_missing
+from .statements import Form, says_busy, says_missing
 
 # How many calls after an error its retry is looked for.
 _REACH = 40
 _MOST_REMEDIES = 3
-_PASSING_TROUBLE = re.compile(
-    r"time[d ]*out|\b(?:429|50[0234])\b|rate.?limit|too many req|busy|locked|deadlock|temporar|unavailable|overload"
-    r"|connection|try again|retry",
-    re.IGNORECASE,
-)
+_PASSING_TROUBLE = re.compile(r"\b500\b|busy|locked|deadlock|unavailable|connection|try again|retry", re.IGNORECASE)
 _LASTING_TROUBLE = re.compile(r"valid|non-|syntax|pars(?:e|ing)|must|required|denied|\b4(?:0[0-5]|22)\b", re.IGNORECASE)
 # A call that was stopped for a reason outside itself has nothing to mend.
 _NOT_RUN = re.compile(
@@ -26,11 +22,16 @@ _NOT_RUN = re.compile(
 )
 # Words that an error and a command may share by chance.
 _COMMON_WORDS = frozenset(
-    """an and are as at be but by can cannot could does error failed file for found from func function go has have if
-    import in invalid is it named no not of on or return run such test that the this to type undefined use used value
-    was with""".split()  # noqa: SIM905
+    """an and are as at be but by can cannot could does error failed file for found from func function go has have http
+    if import in invalid is it named no not of on or request return run such test that the this to type undefined use
+    used value was with""".split()  # noqa: SIM905
 )
 _BOOKKEEPING = (("git", "add"), ("git", "commit"), ("git", "push"))
+_WAKING_WORDS = frozenset({"wait", "sleep", "start", "restart", "reconnect"})
+_PROSE_FILES = (".md", ".rst", ".adoc")
+_SKIPS_A_TEST = re.compile(
+    r"\b(?:mark|unittest|pytest|it|test|describe|t)\.(?i:skip|xfail)|#\[ignore|@(?:Disabled|Ignore)\b"
+)
 
 
 class Fix(NamedTuple):
@@ -78,7 +79,12 @@ def _fix_of(actions: Sequence[Action], position: int, kind: Kind, known: dict[tu
         elif retry.result is Result.OTHER_ERROR and until_gone is None:
             until_gone = list(between)
         elif retry.result is Result.WORKED:
-            return _explain(failed, kind, until_gone or between, retry.changes, later)
+            fix = _explain(failed, kind, until_gone or between, retry.changes, later)
+            if fix is None or any(_silences_a_test(failed, action) for action in fix.remedies):
+                return None
+            # A compiler that goes on to another error is past this one. A test that no longer compiles has not run.
+            afterwards = between[len(until_gone) :] if until_gone and kind.statement.form is not Form.DIAGNOSTIC else []
+            return fix._replace(remedies=fix.remedies + _amendments(fix.remedies, afterwards))
     return None
 
 
@@ -86,6 +92,7 @@ def _explain(failed: Action, kind: Kind, between: list[Action], changes: list[Ch
     """The fix, if the calls in between and the changed arguments make plain what it was."""
     # The edits around a failed edit are the rest of the work.
     done = [action for action in between if _may_be_a_remedy(action) and not (failed.edits and action.edits)]
+    done = [action for action in done if not _edits_other_prose(failed, action)]
     remedies = _related(kind, done)
     is_code_at_fault = is_about_code(kind) or (_is_check(failed) and not changes)
     if is_code_at_fault and any(action.edits for action in done):
@@ -100,6 +107,9 @@ def _explain(failed: Action, kind: Kind, between: list[Action], changes: list[Ch
         ]
         if not remedies and _may_pass_by_itself(failed, kind, between, worked):
             return Fix(failed, kind, [], [], worked)
+        if failed.command is None and says_busy(kind.statement.text):
+            # It may have passed by itself while the run did other work.
+            remedies = [action for action in remedies if not _WAKING_WORDS.isdisjoint(action.name_words)]
     elif not remedies and between and kind.statement.form is Form.DIAGNOSTIC:
         return None
     elif not remedies and failed.command is not None and not kind.statement.from_shell:
@@ -117,6 +127,36 @@ def _mending_edits(failed: Action, kind: Kind, done: list[Action], related: list
     if related or len(failed.kinds) > 1:
         return related
     return edits if len(edits) == 1 else [action for action in edits if _edits_file(action, kind.statement.file)]
+
+
+def _amendments(remedies: list[Action], afterwards: list[Action]) -> list[Action]:
+    """The later edits that rewrote a line which a remedy had put in, as when that line did not compile."""
+    put_in = {
+        (edit.file, line) for action in remedies for edit in action.edits for line in edit.added if words_in(line)
+    }
+    return [
+        action
+        for action in afterwards
+        if action.succeeded and any((edit.file, line) in put_in for edit in action.edits for line in edit.removed)
+    ]
+
+
+def _silences_a_test(failed: Action, action: Action) -> bool:
+    """Whether it skips a test, or deletes the file of one that failed."""
+    if not _is_check(failed):
+        return False
+    deleted = [word for part in action.parts if "rm" in part.words[:2] for word in part.words[1:]]
+    names = [name for path in deleted if re.search(r"test|spec", name := path.rpartition("/")[2]) and "." in name[1:]]
+    added = [line for edit in action.edits for line in edit.added]
+    return any(name in failed.output for name in names) or any(map(_SKIPS_A_TEST.search, added))
+
+
+def _edits_other_prose(failed: Action, action: Action) -> bool:
+    """Whether it only edits documents that the failed call neither was given nor speaks of."""
+    names = [edit.file.rpartition("/")[2] for edit in action.edits]
+    if not names or not all(name.endswith(_PROSE_FILES) for name in names):
+        return False
+    return not any(name in failed.output or name in (failed.command or failed.path or "") for name in names)
 
 
 def _may_be_a_remedy(action: Action) -> bool:
@@ -175,7 +215,7 @@ def _may_pass_by_itself(failed: Action, kind: Kind, between: list[Action], worke
     if failed.user_turns != worked.user_turns:  # The user may have mended it.
         return False
     error = kind.statement.text
-    if _PASSING_TROUBLE.search(error) and kind.statement.form is not Form.DIAGNOSTIC:
+    if (says_busy(error) or _PASSING_TROUBLE.search(error)) and kind.statement.form is not Form.DIAGNOSTIC:
         return True
     is_lasting = is_about_code(kind) or says_missing(error) or failed.edits or _LASTING_TROUBLE.search(error)
     return not (is_lasting or between)

@@ -8,19 +8,23 @@ from .actions import COMMAND_KEYS, Action, is_edited_text
 from .changes import Absent, Change, changes_between, is_respelling, shared_words, words_in
 from .patterns import Kind
 from .shell import Part, exit_code_covers, output_covers
-from .statements import Form, reports_failure, says_missing, shows_failure
+from .statements import Form, reports_failure, says_busy, says_missing, shows_failure
 
 # Arguments that speak to a person, and change nothing in what the call does.
 _REMARKS = frozenset({"description", "explanation", "justification", "reasoning", "thought"})
 _WORDS_OF_A_LONG_TEXT = 6
 _SHORT_COMMAND = 3
 _ALIKE = 0.5
+_NEARLY_THE_SAME = 0.6
 _NARROWING_OPTION = re.compile(r"-(?:k|t|m|run|skip)\b|--(?:ignore|deselect|skip|exclude|grep|filter|test|no-verify)")
 _BADLY_WRITTEN = re.compile(r"syntax|pars(?:e|ing)|unexpected|unmatched|unterminated|usage|quot", re.IGNORECASE)
 _SCHEMA_LOOK = re.compile(
     r"sqlite_(?:master|schema)|information_schema|pg_catalog|\bpragma|\bselect \* from \S+(?: limit \d+)?[\s;'\"]*$",
     re.IGNORECASE,
 )
+_SQL_KEYWORD = re.compile(r"\b(?:select|from|where|and|by|as|on|into|values|set)\b", re.IGNORECASE)
+_SQL_LITERAL = re.compile(r"'[^']*'|\b\d+\b")
+_IS_TAKEN = re.compile(r"duplicate|unique", re.IGNORECASE)
 _REPORTS_ERROR = re.compile(r"(?:error|\w+error|traceback)\b(?!: (?:$|,|false|null|none))|(?:ok|success): false", re.I)
 _SEARCHES = frozenset({"ls", "find", "tree", "which", "stat", "test", "[", "echo", "pwd"})
 
@@ -91,7 +95,9 @@ def _result(kind: Kind, later: Action, parts: list[Part], is_sure: bool) -> Resu
     if (has_failed or not later.only_looks) and any(kind.pattern == other.pattern for other in later.kinds):
         return Result.SAME_ERROR
     if has_failed:
-        return Result.OTHER_ERROR
+        # A bare "1 failed" does not say that this error is gone.
+        says_why = any(other.statement.form is not Form.VERDICT for other in later.kinds)
+        return Result.OTHER_ERROR if says_why else Result.UNKNOWN
     is_sure = is_sure and later.succeeded and all(output_covers(part, later.output) for part in hidden)
     return Result.WORKED if is_sure else Result.UNKNOWN
 
@@ -117,9 +123,11 @@ def _argument_changes(failed: Action, later: Action) -> list[Change]:
 def _is_correction(failed: Action, kind: Kind, later: Action, changes: list[Change]) -> bool:
     if later.only_looks and not failed.only_looks:
         return False
-    if failed.query is not None:
-        return later.query is not None and _is_same_query(failed.query, later.query)
     error = kind.statement.text
+    if failed.query is not None:
+        return later.query is not None and _corrects_query(failed.query, later.query, error)
+    if {"method", "url"} <= {change.name for change in changes}:
+        return False
     replaced = [
         change for change in changes if isinstance(change.before, str | int) and change.after is not Absent.ABSENT
     ]
@@ -128,12 +136,21 @@ def _is_correction(failed: Action, kind: Kind, later: Action, changes: list[Chan
         if len(before.split()) >= _WORDS_OF_A_LONG_TEXT:
             if shared_words(before, after) < _ALIKE and change.name not in error:
                 return False
-        elif failed.is_subject(change.name) and not _keeps_its_subject(failed, error, change, len(changes)):
+        elif not _is_same_request(failed, error, change, len(changes)):
             return False
     # To look up something else, after one thing was not found, is only to look on.
     if failed.only_looks and says_missing(error) and len(replaced) == len(changes) == len(failed.call.arguments):
         return all(is_respelling(str(change.before), str(change.after)) for change in changes)
     return True
+
+
+def _is_same_request(failed: Action, error: str, change: Change, changes: int) -> bool:
+    """Whether the call still asks for the same thing with this short value changed."""
+    is_name = isinstance(change.before, str) and change.name != "url" and not change.before.isdigit()
+    # A busy service is not mended by another city or address, though it may be by a new timeout or page size.
+    if says_busy(error) and is_name and set(words_in(change.name)).isdisjoint(words_in(error)):
+        return False
+    return not failed.is_subject(change.name) or _keeps_its_subject(failed, error, change, changes)
 
 
 def _keeps_its_subject(failed: Action, error: str, change: Change, changes: int) -> bool:
@@ -157,15 +174,25 @@ def _is_same_file(before: str, after: str) -> bool:
     return old_name.lower() == new_name.lower() or (old_folder == new_folder and is_respelling(before, after))
 
 
+def _corrects_query(failed: str, later: str, error: str) -> bool:
+    if _IS_TAKEN.search(error) and failed != later and _SQL_LITERAL.sub("", failed) == _SQL_LITERAL.sub("", later):
+        return False  # It is another row.
+    # Any two short queries share their keywords.
+    names = (_SQL_KEYWORD.sub("", query) for query in (failed, later))
+    return _is_same_query(failed, later) and shared_words(*names) >= _ALIKE
+
+
 def _is_same_query(failed: str, later: str) -> bool:
     if _SCHEMA_LOOK.search(later[:2000]) and not _SCHEMA_LOOK.search(failed[:2000]):
         return False
-    return shared_words(failed, later) >= 0.6
+    return shared_words(failed, later) >= _NEARLY_THE_SAME
 
 
 def _command_retry(failed: Action, kind: Kind, later: Action) -> Retry | None:
+    is_changed = bool(failed.script and later.script) and failed.script != later.script
+    if is_changed and shared_words(failed.script, later.script) < _NEARLY_THE_SAME:
+        return None
     matches = []
-    is_changed = False
     for part in failed.parts_at_fault:
         match = next((other for other in later.parts if other.essence == part.essence), None)
         if match is None:

@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 _LONGEST_COMMAND = 20_000
 _MOST_PARTS = 30
 
-_HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)", re.DOTALL)
+_HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n(.*?)(?:\n\s*\1\b|\Z)", re.DOTALL)
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*) | (?P<redirection>[\d&]?>>?\ ?&?[^\s;|&]+) | (?P<operator>&&|\|\||\|&?|[;\n&])
       | (?P<word>(?:"(?:[^"\\]|\\.)*+"|'[^']*'|\$\([^()]*\)|\\.|[^\s;|&>])++)""",
@@ -48,6 +49,8 @@ class Part:
     writes_a_file: bool
     #: The operator after it: "&&", "||", ";", "&" or "" at the end.
     then: str
+    #: True if some of what it prints goes to /dev/null.
+    drops_output: bool
 
     @cached_property
     def program(self) -> str:
@@ -82,21 +85,30 @@ def parts_of(command: str) -> list[Part]:
     text = _HERE_DOCUMENT.sub(r"\2", command[:_LONGEST_COMMAND]).replace("\\\n", " ")
     parts: list[Part] = []
     stages: list[list[str]] = [[]]
-    writes = False
+    writes = drops = False
     for token in _TOKEN.finditer(f"{text}\n"):
         if token["word"]:
             stages[-1].append(token["word"])
         elif token["redirection"]:
             writes |= not re.search(r">\s?(?:&|/dev/)", token[0])
+            drops |= token[0].endswith("/dev/null")
         elif token[0] in ("|", "|&"):
             stages.append([])
         elif token["operator"] and stages[-1]:
             first, *filters = map(tuple, stages)
-            parts.append(Part(first, tuple(filters), writes, token[0].replace("\n", ";")))
-            stages, writes = [[]], False
+            parts.append(Part(first, tuple(filters), writes, token[0].replace("\n", ";"), drops))
+            stages, writes, drops = [[]], False, False
     if parts and parts[-1].then == ";":
         parts[-1] = replace(parts[-1], then="")
     return parts[:_MOST_PARTS]
+
+
+def script_in(command: str) -> str:
+    """The program that a command spells out, in a here document or after `-c` or `-e`. Empty if there is none."""
+    text = command[:_LONGEST_COMMAND]
+    documents = [found[3] for found in _HERE_DOCUMENT.finditer(text)]
+    pairs = (pair for part in parts_of(text) if not part.only_looks for pair in pairwise(part.words))
+    return "\n".join(documents + [word for option, word in pairs if option in ("-c", "-e") and " " in word])
 
 
 def exit_code_covers(parts: list[Part], part: Part) -> bool:
@@ -108,7 +120,7 @@ def exit_code_covers(parts: list[Part], part: Part) -> bool:
 
 def output_covers(part: Part, output: str) -> bool:
     """Whether a failure of this part would be seen in the output: it ran to its end, and the end was not cut off."""
-    if part.then == "&" or part.writes_a_file or not output.strip():
+    if part.then == "&" or part.writes_a_file or part.drops_output or not output.strip():
         return False
     for words in part.filters:
         if words[:1] == ("head",):

@@ -50,6 +50,10 @@ _MISSING = (
     r"|не найден|не существует|нет такого|不存在|未找到|找不到|見つかりません|存在しません|찾을 수 없"
 )
 _SAYS_MISSING = re.compile(_MISSING)
+_SAYS_BUSY = re.compile(
+    r"time[d ]*out|(?<![\w.-])(?:429|50[234])(?![\w-])|rate.?limit|too many req|temporar|overload|service unavailable"
+    r"|zeitüberschreitung|тайм-?аут|время ожидания|超时|稍后|タイムアウト"
+)
 _COMPLAINT = re.compile(
     rf"""{_MISSING}|\b(?:cannot|can't|could not|couldn't|unable|fail(?:ed|ure|s)|denied|refused|rejected|invalid"""
     r"|illegal|unexpected|unsupported|unauthorized|forbidden|timed out|exceed|already|must|required|panicked|killed"
@@ -215,6 +219,11 @@ def reports_failure(text: str) -> bool:
 def says_missing(text: str) -> bool:
     """Whether an error is that something does not exist."""
     return bool(_SAYS_MISSING.search(text.lower()))
+
+
+def says_busy(text: str) -> bool:
+    """Whether an error is that a service was slow or overloaded, whatever it was asked."""
+    return bool(_SAYS_BUSY.search(text.lower()))
 
 
 def _read(line: str, following: str, is_first: bool) -> Statement | None:
