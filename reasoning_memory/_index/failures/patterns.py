@@ -39,6 +39,7 @@ _NAMES = re.compile(
             (?: :?\ ?["'`\u2018“«„]\ ?(?P<quoted>{_NAME}) | [:\uff1a]\ ?(?P<labelled>{_NAME}) | \ (?P<bare>{_NAME}) )
       | (?<![^\s'"])(?P<command>{_NAME})(?=['"]?:\ (?:command\ not|executable\ file\ not)
             |'?\ is\ not\ (?:recognized|defined))
+      | (?P<types>expected\ `[^`]{{1,80}}`,\ found\ `[^`]{{1,80}}`)
       | (?<![\w/])(?P<header>[\w/]+\.h(?:pp)?)(?=:\ No\ such)""",
     re.VERBOSE,
 )

@@ -16,12 +16,14 @@ _READ_AT_EACH_END = 1_000_000
 _LINE_LENGTH = 600
 _MOST_STATEMENTS = 50
 _LINES_OF_A_MESSAGE = 3
+_LINES_OF_A_DIAGNOSTIC = 8
 _ERROR_LENGTH = 1000
 
 _TAG = re.compile(r"</?\w*error\w*>")
 # What a runner, a logger or a shell puts before another program's line.
 _DECORATION = re.compile(
     r"""(?: E\ {2,} | \#\d+\ [\d.]+\ | [\w.-]{1,40}\ +\|\  | remote:\ + | npm\ (?:ERR!|error)\ (?=\S)
+        | [\w./-]{1,200}:\(\.[\w.+]+\):\ (?=\S)
         | \[(?!Errno|WinError|(?i:error|fatal|warn|info|debug))[^\]\s]{1,40}\]:?\ +
         | \[?\d{4}[-/]\d\d[-/]\d\d[T\ ][\d:.,]+(?:Z|[+-][\d:]+)?\]?\ + )*""",
     re.VERBOSE,
@@ -34,6 +36,9 @@ _LOCATION = re.compile(
     re.VERBOSE,
 )
 _LOCATION_BELOW = re.compile(r" *--> (\S+?):\d+:\d+$")
+# What a compiler says under the source that it quotes: the symbol that it means, or the types that differ.
+_DETAIL_BELOW = re.compile(r"(?:\[ERROR\])? +symbol: +(.+)| *\|[ |_-]*\^+[ -]+(expected .+, found .+)")
+_POINTER_TO_HELP = re.compile(r" -> \[Help \d\]$")
 _ERROR_IN_OTHER_LANGUAGES = "fehler|erreur|errore|erro|fout|błąd|hata|lỗi|ошибка|помилка|خطأ|错误|錯誤|エラー|오류"
 _LABEL = re.compile(
     rf"""(?: ^[^"'(=]*? (?<![\w/.-]) (?i:error|fatal|panic|exception|{_ERROR_IN_OTHER_LANGUAGES})
@@ -72,6 +77,7 @@ _FAILED_TEST = re.compile(
 _ASIDE = re.compile(
     r"""(?:\w+:\ )?\[?(?i:warn(?:ing)?|note|hint|help|info|debug|usage|detail)\b | \w*Warning: | npm\ (?i:warn|notice)
       | [$>+]\  | \#\  | ok\s | \?\s | ===\  | ---\ (?:PASS|SKIP) | [✓✔] | at\ \S | File\ " | \d*\ *\| | LINE\ \d+:
+      | (?:\[ERROR\]\ +)?(?:symbol:\ |location:\ |\[Help\ \d)
       | Traceback\ \( | During\ handling | The\ above\ exception | .*\ PASSED\b | .*\.\.\.\ ok$""",
     re.VERBOSE,
 )
@@ -79,7 +85,7 @@ _ASIDE = re.compile(
 _VERDICT = re.compile(
     r"""\bexit(?:ed)?(?:\ with)?(?:\ non-zero)?(?:\ exit)?\ (?:code|status) | \*\*\*\ \[ | ^fail\s | elifecycle
       | \b(?:due\ to|found)\ (?:\d+\ |a\ )?(?:previous\ )?errors?\b | ^too\ many\ errors
-      | \b(?:to\ rerun|re-run|for\ more\ information)\b | \[help\ \d | \blog\ of\ this\ run\b
+      | \b(?:to\ rerun|re-run|for\ more\ information)\b | :\ compilation\ failure:?$ | \blog\ of\ this\ run\b
       | ^(?:code|errno|syscall|path|command|workspace|location)\ \S+$""",
     re.VERBOSE,
 )
@@ -185,7 +191,9 @@ def statements_in(text: str) -> list[Statement]:
     seen = set()
     for number, line in enumerate(lines):
         is_a_frames_source = number > 0 and line.startswith("    ") and lines[number - 1].startswith('  File "')
-        if line in seen or is_a_frames_source:
+        # A line that is followed by its place is another error each time, though it reads the same.
+        has_place_below = number + 1 < len(lines) and _LOCATION_BELOW.match(lines[number + 1])
+        if (line in seen and not has_place_below) or is_a_frames_source:
             continue
         seen.add(line)
         following = lines[number + 1 : number + _LINES_OF_A_MESSAGE]
@@ -195,6 +203,8 @@ def statements_in(text: str) -> list[Statement]:
         statement = statement._replace(line=line)
         if statement.form in (Form.MESSAGE, Form.COMPLAINT):
             statement = _with_its_rest(statement, following, is_whole_text=len(lines) <= 2)
+        elif statement.form is Form.DIAGNOSTIC:
+            statement = _with_its_detail(statement, lines[number + 1 : number + _LINES_OF_A_DIAGNOSTIC])
         (marked if statement.form <= Form.MESSAGE else found[statement.form]).append(statement)
         if len(marked) == _MOST_STATEMENTS:
             break
@@ -229,7 +239,7 @@ def says_busy(text: str) -> bool:
 def _read(line: str, following: str, is_first: bool) -> Statement | None:
     """None for a line that is beside the point, whatever else the output holds."""
     undecorated = _DECORATION.sub("", line, count=1)
-    text = undecorated.strip()
+    text = _POINTER_TO_HELP.sub("", undecorated.strip())
     if _ASIDE.match(text):
         return None
     if test := _FAILED_TEST.match(text):
@@ -265,6 +275,17 @@ def _with_its_rest(statement: Statement, following: list[str], is_whole_text: bo
     # Validators add the rejected input in brackets.
     text = " ".join([statement.text, *(line.partition(" [")[0].strip() for line in rest)])
     return statement._replace(text=text, line="\n".join([statement.line, *rest]))
+
+
+def _with_its_detail(statement: Statement, following: list[str]) -> Statement:
+    """The first line may be the same for every cause, as "cannot find symbol" and "mismatched types" are."""
+    for number, line in enumerate(following, 1):
+        if detail := _DETAIL_BELOW.match(line):
+            text = f"{statement.text}: {detail[1] or detail[2]}"
+            return statement._replace(text=text, line="\n".join([statement.line, *following[:number]]))
+        if _LOCATION.match(line) or line.startswith(("error", "warning")):
+            break
+    return statement
 
 
 def _read_located(message: str, place: re.Match[str], following: str, is_indented: bool) -> Statement | None:
