@@ -180,7 +180,7 @@ def store_behind(store: object) -> Store | None:
     """The store behind either face; None for a URL. Raises `InvalidInputError` for a store of someone else's."""
     if isinstance(store, SyncReasoningStore):
         return store._store
-    if isinstance(store, ReasoningStore) and not isinstance(store, Store):
+    if not isinstance(store, Store) and isinstance(store, ReasoningStore):  # The second check is the slow one.
         raise InvalidInputError(
             f"This needs the store that connect or connect_sync gave, or its URL. {type(store).__name__} is a "
             "ReasoningStore, but that protocol cannot merge a run atomically. Pass the store that it wraps."
