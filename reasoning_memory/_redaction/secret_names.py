@@ -7,7 +7,7 @@ from typing import Any
 from .escapes import Span
 
 _NAME = (
-    r"(?:password|passwd|passphrase|secret|token|authorization|api[ _-]?key"
+    r"(?:password|passwd|passphrase|secret|token|authorization|cookies?|api[ _-]?key"
     r"|(?:access|account|encryption|private|secret|signing|subscription)[_-]?key)"
 )
 _LONGEST_NAME = 100
@@ -17,6 +17,9 @@ _MEASURE = re.compile(
     r"(?:(?<![A-Za-z])|(?<![A-Z])(?=[A-Z]))"
     r"(?i:(?:first|last|next|per|to|inter|max|min|num|total|avg|input|output|prompt|completion)[ _-]?token)\Z"
 )
+# A cookie may be a biscuit. It is a secret in a header, in a jar of texts, or where it has the form name=value.
+_ENDS_IN_COOKIE = re.compile(r"(?P<in_header>headers?[._-]|set[_-]?|http[_-])?cookie(?P<is_jar>s)?\Z", re.IGNORECASE)
+_COOKIE_LINE = re.compile(r"""[\w.%$-]{1,200}=(?:(?<==)"[^\s";]*+"(?=;)|[^\r\n"'\\])*+""")
 _QUANTITY = re.compile(r"-?\d{1,12}(?:\.\d+)?(?:e[+-]?\d+)? ?(?:[nuµm]?s|sec|seconds)?\.?", re.IGNORECASE)
 # The two fields of a pair such as {"name": "DB_PASSWORD", "value": "…"} or {"ParameterKey": …, "ParameterValue": …}.
 _LABEL_FIELD = r"(?:name|key|header|field)"
@@ -59,7 +62,17 @@ def _is_secret(name: str, value: Any) -> bool:
     name = name[-_LONGEST_NAME:].rstrip(": ")
     if not value or value is True or not _ENDS_IN_NAME.search(name):
         return False
+    if cookie := _ENDS_IN_COOKIE.search(name):
+        return bool(cookie["in_header"]) or _holds_cookies(value, is_jar=bool(cookie["is_jar"]))
     return not (_MEASURE.search(name) and _is_quantity(value))
+
+
+def _holds_cookies(value: Any, *, is_jar: bool) -> bool:
+    if isinstance(value, list):
+        return any(_holds_cookies(item, is_jar=False) for item in value)
+    if isinstance(value, dict):  # One cookie as a browser lists it, or a jar of values by name.
+        return {"name", "value"} <= value.keys() or (is_jar and all(isinstance(item, str) for item in value.values()))
+    return isinstance(value, str) and _COOKIE_LINE.match(value) is not None
 
 
 def _is_quantity(value: Any) -> bool:
@@ -139,6 +152,12 @@ def _value_of(text: str, name: re.Match[str]) -> Span | None:
     for before, after in _LEADS:
         lead = after.match(text, name.end())
         if lead and before.search(text, max(0, name.start() - _LONGEST_NAME), name.start()):
+            if (
+                not lead.lastgroup
+                and _ENDS_IN_COOKIE.search(name[0])
+                and (line := _COOKIE_LINE.match(text, lead.end()))
+            ):
+                return line.span()  # A header holds many cookies, up to the end of its line.
             return lead.span("element") if lead.lastgroup else _value_at(text, lead.end())
     return None
 
