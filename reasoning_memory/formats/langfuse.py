@@ -11,6 +11,7 @@ from ._messages.usage import cached_in, reasoning_in, total
 from ._spans import Event, Span
 from ._spans.dialects import kind_of
 from ._spans.records import nanoseconds, openinference, read_with
+from ._spans.resources import resource_from
 from ._spans.scores import grade_from
 from ._spans.span import first
 
@@ -138,6 +139,7 @@ def _observation_span(observation: dict[str, Any], trace_id: str) -> Span:
     )
     start = nanoseconds(observation["start_time"]) or 0
     end = nanoseconds(observation.get("end_time"))
+    resource = _metadata(observation).get("resourceAttributes")
     message = str(observation.get("status_message") or "")
     has_failed = observation.get("level") == "ERROR"
     # Many programs never end an observation, though they give it its output.
@@ -152,6 +154,7 @@ def _observation_span(observation: dict[str, Any], trace_id: str) -> Span:
         attributes,
         message if has_failed else None,
         [Event("exception", {"exception.type": "GraphInterrupt"})] if message.startswith("(Interrupt(") else [],
+        resource=resource_from(resource) if isinstance(resource, dict) else {},
     )
 
 
@@ -185,4 +188,9 @@ def _metadata(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _users_metadata(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in _metadata(fields).items() if name not in _OWN_METADATA}
+    """Langfuse's own `scope` is an object that names the instrumentor. One that is text is the user's."""
+    return {
+        name: value
+        for name, value in _metadata(fields).items()
+        if name not in _OWN_METADATA or (name == "scope" and isinstance(value, str) and not value.startswith("{"))
+    }

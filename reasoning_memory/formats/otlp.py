@@ -3,7 +3,7 @@
 import base64
 import re
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_snake
 
@@ -12,12 +12,20 @@ from . import _shapes
 from ._fields import malformed, objects_in
 from ._spans import Event, Span
 from ._spans.records import nanoseconds, read_with
+from ._spans.resources import resource_from
 
 __all__ = ["read"]
 
 _FORMAT = "OpenTelemetry record"
 _FAILED = (2, "2", "ERROR", "STATUS_CODE_ERROR")
 _snake_case = cache(to_snake)
+
+
+class Origin(NamedTuple):
+    """Where a span comes from: its instrumentor's name, and its resource as `resource_from` gives it."""
+
+    scope: str
+    resource: dict[str, Any]
 
 
 def read(record: Any) -> list[ReasoningTrace]:
@@ -42,17 +50,18 @@ def spans_of(record: Any) -> list[Span]:
     with malformed(_FORMAT, record, _shapes.SPANS):
         if not record.keys() & {"resourceSpans", "resource_spans"}:
             return [flat_span(record)]
-        return [otlp_span(span, scope) for span, scope in spans_in_batch(record)]
+        return [otlp_span(span, origin) for span, origin in spans_in_batch(record)]
 
 
-def spans_in_batch(batch: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
-    """Each span's fields, with the name of its instrumentor."""
-    return [
-        (span, str((scope.get("scope") or {}).get("name", "")))
-        for resource in objects_in(_field(batch, "resourceSpans"), "resourceSpans")
-        for scope in objects_in(_field(resource, "scopeSpans"), "scopeSpans")
-        for span in objects_in(scope.get("spans"), "spans")
-    ]
+def spans_in_batch(batch: dict[str, Any]) -> list[tuple[dict[str, Any], Origin]]:
+    """Each span's fields, with where it comes from."""
+    spans = []
+    for sender in objects_in(_field(batch, "resourceSpans"), "resourceSpans"):
+        resource = _resource(sender)
+        for scope in objects_in(_field(sender, "scopeSpans"), "scopeSpans"):
+            origin = Origin(str((scope.get("scope") or {}).get("name", "")), resource)
+            spans += [(span, origin) for span in objects_in(scope.get("spans"), "spans")]
+    return spans
 
 
 def flat_span(span: dict[str, Any]) -> Span:
@@ -68,6 +77,7 @@ def flat_span(span: dict[str, Any]) -> Span:
         _attributes(span.get("attributes")),
         _error(span),
         _events(span),
+        resource=_resource(span),
     )
 
 
@@ -76,7 +86,7 @@ def hexadecimal(id: str) -> str:
     return id.lower().removeprefix("0x") if re.fullmatch("(0x)?[0-9a-fA-F]*", id) else base64.b64decode(id).hex()
 
 
-def otlp_span(span: dict[str, Any], scope: str) -> Span:
+def otlp_span(span: dict[str, Any], origin: Origin) -> Span:
     return Span(
         hexadecimal(_required(span, "traceId")),
         hexadecimal(_required(span, "spanId")),
@@ -87,8 +97,9 @@ def otlp_span(span: dict[str, Any], scope: str) -> Span:
         _attributes(span.get("attributes")),
         _error(span),
         _events(span),
-        scope,
+        origin.scope,
         int(_field(span, "droppedAttributesCount") or 0),
+        resource=origin.resource,
     )
 
 
@@ -113,8 +124,17 @@ def _error(span: dict[str, Any]) -> str | None:
 
 
 def _events(span: dict[str, Any]) -> list[Event]:
-    events = objects_in(span.get("events"), "events")
-    return [Event(str(event.get("name")), _attributes(event.get("attributes"))) for event in events]
+    events = objects_in(span.get("events") or span.get("span_events"), "events")
+    return [Event(str(one.get("name") or one.get("event_name")), _attributes(one.get("attributes"))) for one in events]
+
+
+def _resource(holder: dict[str, Any]) -> dict[str, Any]:
+    """A flat span may have the resource's attributes with no `attributes` around them."""
+    resource = holder.get("resource")
+    if not isinstance(resource, dict):
+        return {}
+    is_bare = "attributes" not in resource and "span_id" in holder
+    return resource_from(resource if is_bare else _attributes(resource.get("attributes")))
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class KeptSpan:
     def let_go(self) -> None:
         """Leaves its place in the tree, and enough of a kind for `find_runs` to see a run there."""
         attributes = {"gen_ai.operation.name": "invoke_agent" if self.begins_run else "execute_task"}
-        self.span = replace(self.span, name="", attributes=attributes, error=None, events=())
+        self.span = replace(self.span, name="", attributes=attributes, error=None, events=(), resource={})
         self.has_content = False
 
 

@@ -10,7 +10,7 @@ from ..._redaction.intake import Intake
 from ...formats._fields import malformed
 from ...formats._spans import Event, Span
 from ...formats._spans.dialects import context_in, facts_of, kind_of
-from ...formats._spans.span import Attributes, Facts
+from ...formats._spans.span import SESSION_ATTRIBUTES, USER_ATTRIBUTES, Attributes, Facts
 
 _OWNER_ATTRIBUTES = {"user": "user.id", "session": "session.id", "conversation": "gen_ai.conversation.id"}
 
@@ -22,7 +22,7 @@ def cleaned(span: Span, intake: Intake) -> Span:
             span = _as_context(span)
         span.attributes = _within_limits(span.attributes)
         span.events = [Event(name, _within_limits(fields)) for name, fields in span.events]
-        texts = [span.name, span.error, span.attributes, *(event.attributes for event in span.events)]
+        texts = [span.name, span.error, span.attributes, span.resource, *(event.attributes for event in span.events)]
         return _redacted_span(span, intake) if intake.redacts or without_marked(texts) != texts else span
 
 
@@ -42,7 +42,7 @@ def _as_context(span: Span) -> Span:
     events = [
         event for event in span.events if event.name == "exception" or "gen_ai.evaluation.name" in event.attributes
     ]
-    return replace(span, attributes=context_in(span.attributes), events=events)
+    return replace(span, attributes=context_in(span.attributes), events=events, resource={})
 
 
 def _redacted_span(span: Span, intake: Intake) -> Span:
@@ -55,6 +55,8 @@ def _redacted_span(span: Span, intake: Intake) -> Span:
         events=[Event(intake.cleaned(name), _redacted(fields, intake)) for name, fields in span.events],
     )
     # The store leaves these names as they are, since runs are found and deleted by them.
+    names = {key: span.resource[key] for key in (*USER_ATTRIBUTES, *SESSION_ATTRIBUTES) if key in span.resource}
+    redacted.resource = intake.cleaned(dict(span.resource)) | names
     before, after = owner_of(span), owner_of(redacted)
     for fact, attribute in _OWNER_ATTRIBUTES.items():
         if getattr(before, fact) != getattr(after, fact):

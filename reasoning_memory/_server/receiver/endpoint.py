@@ -14,6 +14,7 @@ from ..._redaction.intake import Intake
 from ...formats._spans import Span
 from . import wire
 from .cleaning import cleaned
+from .counting import TooManyError
 from .limits import Limits
 from .recorder import Recorder
 
@@ -97,13 +98,13 @@ class Endpoint:
     def _decoded(self, body: bytes, media_type: str) -> tuple[list[Span], list[str]]:
         """The spans that can be kept, and a reason for each that cannot."""
         try:
-            readers = wire.span_readers(body, media_type)
+            readers = wire.span_readers(body, media_type, self._limits)
+        except TooManyError as error:
+            raise _Refusal(413, str(error)) from None
         except InvalidInputError as error:
             raise _Refusal(400, str(error)) from None
         spans, refusals, intake = [], [], self._intake.for_one_batch()
-        for count, read in enumerate(readers, 1):
-            if count > self._limits.request_spans:
-                raise _Refusal(413, f"A batch may have {self._limits.request_spans:,} spans. Send smaller ones.")
+        for read in readers:
             try:
                 spans.append(cleaned(read(), intake))
             except InvalidInputError as error:

@@ -19,6 +19,8 @@ class Limits:
     #: One request, after decompression.
     request_size: int = 64 * _MIB
     request_spans: int = 100_000
+    #: Its fields at every depth. An attribute is four.
+    request_parts: int = 1_500_000
     #: All the requests that are under way.
     size_in_flight: int = 128 * _MIB
     #: How long a body may take to arrive.

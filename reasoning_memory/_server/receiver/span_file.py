@@ -18,6 +18,7 @@ from ..._model.records import from_micros, to_micros
 from ..._model.values import valid_text
 from ...backend.sqlite_file import IN_LIST, FileFormat, SqliteFile, list_parameter
 from ...formats._spans import Event, Span
+from ...formats._spans.resources import resource_facts
 from .cleaning import owner_of
 from .limits import Limits
 
@@ -254,7 +255,7 @@ def _save(db: Connection, trace: Assembler) -> None:
             db.execute("DELETE FROM spans WHERE trace = ? AND id = ?", (trace.trace_id, id))
             continue
         body = json.dumps(vars(kept.span), separators=(",", ":")).encode() if kept.has_content else None
-        user = owner_of(kept.span).user if body else None
+        user = (owner_of(kept.span).user or resource_facts(kept.span.resource).user) if body else None
         if body and trace.sizes.get(id) == 0:
             trace.sizes[id], trace.total_size = len(body), trace.total_size + len(body)
         place = (trace.trace_id, id, kept.span.parent_id, kept.run_id and str(kept.run_id), kept.begins_run)

@@ -26,6 +26,9 @@ from ...formats import otlp
 from ...formats._fields import malformed
 from ...formats._shapes import SPANS
 from ...formats._spans import Event, Span
+from ...formats._spans.resources import resource_from
+from .counting import check_json, check_protobuf
+from .limits import Limits
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
@@ -38,20 +41,22 @@ def media_type_of(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def span_readers(body: bytes, media_type: str) -> Iterator[Callable[[], Span]]:
+def span_readers(body: bytes, media_type: str, limits: Limits) -> Iterator[Callable[[], Span]]:
     """A function for each span, so that a bad one can be refused alone.
 
     Raises:
         InvalidInputError: The body as a whole cannot be read.
+        TooManyError: It holds more than a batch may.
     """
     if media_type == JSON:
-        return (partial(_from_json, fields, scope) for fields, scope in _json_spans(body))
+        check_json(body, limits)
+        return (partial(_from_json, fields, origin) for fields, origin in _json_spans(body))
     try:
+        check_protobuf(body, limits)
         batch = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         raise InvalidInputError("The body is not an ExportTraceServiceRequest in protobuf.") from None
-    scopes = (scope for resource in batch.resource_spans for scope in resource.scope_spans)
-    return (partial(_from_protobuf, span, scope.scope.name) for scope in scopes for span in scope.spans)
+    return (partial(_from_protobuf, span, origin) for span, origin in _protobuf_spans(batch))
 
 
 def accepted(request: Request, refusals: Sequence[str]) -> Response:
@@ -74,9 +79,9 @@ def _response(request: Request, status: int, message: Message, headers: Mapping[
     return Response(MessageToJson(message, indent=None), status, headers, JSON)
 
 
-def _json_spans(body: bytes) -> list[tuple[dict[str, Any], str]]:
+def _json_spans(body: bytes) -> list[tuple[dict[str, Any], otlp.Origin]]:
     try:
-        batch = json.loads(body or b"{}")
+        batch = json.loads(body.decode("utf-8-sig", "surrogatepass") or "{}")  # It was counted as UTF-8.
     except (ValueError, RecursionError):
         raise InvalidInputError("The body is not valid JSON.") from None
     if not isinstance(batch, dict):
@@ -85,12 +90,20 @@ def _json_spans(body: bytes) -> list[tuple[dict[str, Any], str]]:
         return otlp.spans_in_batch(batch)
 
 
-def _from_json(fields: dict[str, Any], scope: str) -> Span:
+def _from_json(fields: dict[str, Any], origin: otlp.Origin) -> Span:
     with malformed("span", fields, SPANS):
-        return _checked(otlp.otlp_span(fields, scope))
+        return _checked(otlp.otlp_span(fields, origin))
 
 
-def _from_protobuf(span: trace_pb2.Span, scope: str) -> Span:
+def _protobuf_spans(batch: ExportTraceServiceRequest) -> Iterator[tuple[trace_pb2.Span, otlp.Origin]]:
+    for sender in batch.resource_spans:
+        resource = resource_from(_attributes(sender.resource.attributes)) if sender.scope_spans else {}
+        for scope in sender.scope_spans:
+            origin = otlp.Origin(scope.scope.name, resource)
+            yield from ((span, origin) for span in scope.spans)
+
+
+def _from_protobuf(span: trace_pb2.Span, origin: otlp.Origin) -> Span:
     return _checked(
         Span(
             span.trace_id.hex(),
@@ -102,8 +115,9 @@ def _from_protobuf(span: trace_pb2.Span, scope: str) -> Span:
             _attributes(span.attributes),
             span.status.message if span.status.code == trace_pb2.Status.STATUS_CODE_ERROR else None,
             [Event(event.name, _attributes(event.attributes)) for event in span.events],
-            scope,
+            origin.scope,
             span.dropped_attributes_count,
+            resource=origin.resource,
         )
     )
 

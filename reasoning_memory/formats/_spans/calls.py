@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
+from ..._model.marker import without_marked
 from ..._model.records import ReasoningStep, ToolCall, ToolCallStatus
 from ..._model.turns import json_or_text
 from ..._model.values import as_text, fields_within_limit, within_limit
@@ -65,7 +66,8 @@ class LackingResults:
     """The calls with no result yet. Providers repeat their ids, so a result goes to the latest call that fits."""
 
     def __init__(self) -> None:
-        self._by_id: dict[str, ToolCall] = {}
+        #: For each id: the latest step's calls that have it, in their order.
+        self._by_id: dict[str, list[ToolCall]] = {}
         self._latest: list[ToolCall] = []
 
     def __bool__(self) -> bool:
@@ -73,20 +75,32 @@ class LackingResults:
 
     def add(self, steps: list[ReasoningStep]) -> None:
         calls = [call for step in steps for call in step.tool_calls]
+        by_id = defaultdict(list)
         for call in calls:
-            if (call_id := call.metadata.get("call_id")) and call.result is None:
-                self._by_id[call_id] = call
-            elif call_id:
+            if call_id := call.metadata.get("call_id"):
+                by_id[call_id].append(call)
+        for call_id, alike in by_id.items():
+            if any(call.result is None for call in alike):
+                self._by_id[call_id] = alike
+            else:
                 self._by_id.pop(call_id, None)
         self._latest = calls if any(call.result is None for call in calls) else []
 
     def fill_from(self, messages: list[Message]) -> None:
         asked_later: set[str] = set()  # A result that comes before a call with its id is an earlier call's.
+        results: defaultdict[str, list[Result]] = defaultdict(list)
         for message in reversed(messages):
-            for result in message.results:
+            for result in reversed(message.results):
                 if (call_id := as_text(result.call_id)) in self._by_id and call_id not in asked_later:
-                    _end_with_message(self._by_id.pop(call_id), result)
+                    results[call_id].append(result)
             asked_later.update(as_text(call.id) for call in message.calls)
+        for call_id, latest_first in results.items():
+            alike = self._by_id[call_id]
+            for waiting, result in zip(alike, reversed(latest_first[: len(alike)]), strict=False):
+                if waiting.result is None:
+                    _end_with_message(waiting, result)
+            if len(latest_first) >= len(alike):
+                del self._by_id[call_id]
         # Results without ids follow the latest reply, in the order of its calls.
         replies = [number for number, message in enumerate(messages) if message.calls]
         for result in (result for message in messages[replies[-1] if replies else 0 :] for result in message.results):
@@ -100,7 +114,7 @@ class LackingResults:
 def end_with_span(call: ToolCall, tool: Operation) -> None:
     if not call.arguments and not tool.facts.is_handoff:
         named = {"input": json_or_text(tool.facts.input)} if tool.arguments is None else tool.arguments
-        call.arguments = fields_within_limit(named)
+        call.arguments = without_marked(fields_within_limit(named))
     call.created_at = time_of(tool.start)
     call.metadata["span_id"] = tool.span.id
     if tool.span.end is None or tool.is_paused:
@@ -120,7 +134,7 @@ def _end_with_message(call: ToolCall, result: Result) -> None:
 
 def _value_of(content: Any) -> Any:
     parsed = json_or_text(content)
-    return within_limit(parsed if isinstance(parsed, dict | list) else content)
+    return without_marked(within_limit(parsed if isinstance(parsed, dict | list) else content))
 
 
 def _is_retry_prompt(value: Any) -> bool:

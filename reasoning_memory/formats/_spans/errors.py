@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from ..._model.marker import without_marked
 from ..._model.values import clip
 from .span import Span
 
@@ -39,7 +40,7 @@ def raised_in(span: Span) -> Raised | None:
     if span.error is None and not exceptions:
         return None
     exception = exceptions[-1] if exceptions else {}
-    text = _without_traceback(span.error or str(exception.get("exception.message") or ""))
+    text = _without_traceback(without_marked(span.error or str(exception.get("exception.message") or "")))
     named = re.match(r"([A-Z]\w*(?:Error|Exception|Interrupt|Exceeded|Command))[:(]", text)
     type = str(exception.get("exception.type") or "").rpartition(".")[2] or (named[1] if named else None)
     if type == CANCELLED or text.startswith("Function span cancelled"):  # The OpenAI Agents SDK's words.

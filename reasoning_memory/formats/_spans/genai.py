@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._model.turns import json_or_text
-from .span import Attributes, Event, Facts, Kind, Span, first
+from .span import SESSION_ATTRIBUTES, USER_ATTRIBUTES, Attributes, Event, Facts, Kind, Span, first
 
 _KINDS: dict[str, Kind] = {
     "invoke_agent": "agent",
@@ -15,6 +15,20 @@ _KINDS: dict[str, Kind] = {
     "execute_tool": "tool",
     "retrieval": "tool",
 }
+# The conventions' own name comes first, and then those of OpenLLMetry and pydantic-ai.
+_CACHED_TOKENS = (
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_read_input_tokens",
+    "gen_ai.usage.details.cache_read_tokens",
+    "gen_ai.usage.details.cached_tokens",
+)
+_REASONING_TOKENS = (
+    "gen_ai.usage.reasoning.output_tokens",
+    "gen_ai.usage.reasoning_tokens",
+    "llm.usage.reasoning_tokens",
+    "gen_ai.usage.details.reasoning_tokens",
+    "gen_ai.usage.details.thoughts_tokens",
+)
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
@@ -37,9 +51,9 @@ def read(span: Span, kind: Kind | None) -> Facts:
     asked, answered = _messages_in_events(span)
     facts = Facts(
         agent=first(attributes, "gen_ai.agent.name", "agent_name"),
-        session=first(attributes, "session.id"),
+        session=first(attributes, *SESSION_ATTRIBUTES),
         conversation=first(attributes, "gen_ai.conversation.id"),
-        user=first(attributes, "user.id", "enduser.id", "gen_ai.user.id"),
+        user=first(attributes, *USER_ATTRIBUTES),
         metadata={
             "agent_version": first(attributes, "gen_ai.agent.version"),
             "prompt_name": first(attributes, "gen_ai.prompt.name"),
@@ -55,6 +69,8 @@ def read(span: Span, kind: Kind | None) -> Facts:
         finish_reason=first(attributes, "gen_ai.response.finish_reasons"),
         prompt_tokens=first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
         completion_tokens=first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+        cached_tokens=first(attributes, *_CACHED_TOKENS),
+        reasoning_tokens=first(attributes, *_REASONING_TOKENS),
     )
     if kind == "tool":
         facts.tool = first(attributes, "gen_ai.tool.name")

@@ -36,6 +36,12 @@ def appended(
         outline.start = outline.end = 1000 * to_micros(trace.started_at)
     later, _, warnings = read_run(replace(run, members=news), id)
     later = intake.whole_trace(later)
+    # What the resource said gives way to what later spans say.
+    resource = run.resource
+    stand_ins = {"user_identifier": resource.user, "session_id": resource.session}
+    named = {name: getattr(later, name) for name, value in stand_ins.items() if getattr(trace, name) == value}
+    metadata = {key: value for key, value in trace.metadata.items() if (key, value) not in resource.metadata.items()}
+    trace = trace.model_copy(update={**named, "metadata": metadata})
     for part in (*parts[1:], later):
         trace = _joined(id, trace, part)
     if ends_now:

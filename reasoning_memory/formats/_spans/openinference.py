@@ -46,6 +46,8 @@ def read(span: Span, kind: Kind | None) -> Facts:
         finish_reason=first(attributes, "llm.finish_reason"),
         prompt_tokens=first(attributes, "llm.token_count.prompt"),
         completion_tokens=first(attributes, "llm.token_count.completion"),
+        cached_tokens=first(attributes, "llm.token_count.prompt_details.cache_read"),
+        reasoning_tokens=first(attributes, "llm.token_count.completion_details.reasoning"),
         tool=first(attributes, "tool.name"),
         call_id=first(attributes, "tool_call.id", "tool.id"),
         parameters=first(attributes, "tool.parameters"),

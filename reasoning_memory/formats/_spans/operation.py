@@ -4,9 +4,10 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
-from ..._model.turns import json_or_text, without_empty
+from ..._model.turns import json_or_text
 from .._fields import split_content
 from .._messages import Message, Result, usage_in
+from .._messages.usage import token_usage
 from . import payloads
 from .dialects import facts_of, kind_of
 from .errors import raised_in
@@ -114,7 +115,8 @@ class Operation:
         if isinstance(given, str):
             return given
         restated = payloads.messages_in(payloads.decoded(self.facts.prompt))
-        return _system_text(self.prompt) or _system_text(restated)
+        of_twins = (twin.system_prompt for twin in self.twins)
+        return _system_text(self.prompt) or _system_text(restated) or next(filter(None, of_twins), "")
 
     @cached_property
     def reply(self) -> Message:
@@ -137,10 +139,15 @@ class Operation:
 
     @cached_property
     def usage(self) -> dict[str, int]:
-        counts = without_empty(
-            prompt_tokens=_count(self.facts.prompt_tokens), completion_tokens=_count(self.facts.completion_tokens)
+        """Its own counts, with whatever another report of the call, or the response itself, adds to them."""
+        facts = self.facts
+        own = token_usage(
+            _count(facts.prompt_tokens),
+            _count(facts.completion_tokens),
+            cached=_count(facts.cached_tokens),
+            reasoning=_count(facts.reasoning_tokens),
         )
-        return counts or next((twin.usage for twin in self.twins if twin.usage), self.reply.usage)
+        return self.reply.usage | next((twin.usage for twin in self.twins if twin.usage), {}) | own
 
     def absorb(self, twin: "Operation") -> None:
         """Takes whatever this report of a call lacks from another report of it."""

@@ -14,7 +14,8 @@ from datetime import datetime
 from typing import Any
 
 from .operation import Operation
-from .span import RUN_KINDS, Span, time_of
+from .resources import resource_facts
+from .span import RUN_KINDS, USER_ATTRIBUTES, Facts, Span, first, time_of
 from .twins import merge_twins
 
 
@@ -39,6 +40,12 @@ class FoundRun:
     def user(self) -> str | None:
         """The `user_digest` of the user whose run it is."""
         return next(filter(None, (operation.user for operation in (*self.tops, *self.around()))), None)
+
+    @property
+    def resource(self) -> Facts:
+        """What the program that began the run says of it. A tool's span may come from another."""
+        spans = (operation.span for operation in (*self.tops, *self.members))
+        return resource_facts(next((span.resource for span in spans if span.resource), {}))
 
     @property
     def root_id(self) -> str:
@@ -147,9 +154,14 @@ def _keep_users_apart(operations: list[Operation], known: Mapping[str, str]) -> 
     """
     # For each operation: the outermost ones inside it that name a user, by that user.
     named: defaultdict[Operation | None, dict[str, list[Operation]]] = defaultdict(lambda: defaultdict(list))
+    # A resource's user only stands in for one that the spans lack, so it tells nobody apart unless there are several.
+    resource_users = {operation: first(operation.span.resource, *USER_ATTRIBUTES) for operation in operations}
+    if len(set(map(str, filter(None, resource_users.values())))) < 2:
+        resource_users = {}
     for operation in reversed(operations):
         inside = dict(named.pop(operation, {}))
-        operation.user = known.get(operation.span.id) or user_digest(operation.span.trace_id, operation.facts.user)
+        stated = resource_users.get(operation) if operation.facts.user is None else operation.facts.user
+        operation.user = known.get(operation.span.id) or user_digest(operation.span.trace_id, stated)
         if operation.user and (operation.kind or (operation.children and not inside)):
             for other in (other for user, parts in inside.items() if user != operation.user for other in parts):
                 _detach(other)

@@ -24,6 +24,11 @@ Kind = Literal[
 #: The outermost span of one of these kinds begins a run.
 RUN_KINDS = ("group", "agent", "chain")
 
+USER_ATTRIBUTES = ("user.id", "enduser.id", "gen_ai.user.id")
+SESSION_ATTRIBUTES = ("session.id",)
+#: It names a run's scope, as a plain `scope` does.
+SCOPE_ATTRIBUTE = "reasoning_memory.scope"
+
 
 class Event(NamedTuple):
     name: str
@@ -52,6 +57,8 @@ class Span:
     #: What a tracing tool's users and evaluators said of the run, and the verdict that this amounts to.
     scores: Mapping[str, Any] = field(default_factory=dict)
     grade: bool | None = None
+    #: As `resource_from` gives it.
+    resource: Attributes = field(default_factory=dict)
 
     def merged_with(self, other: "Span") -> "Span":
         """Two reports of one span as one. The other's word stands, where it has one."""
@@ -88,6 +95,8 @@ class Facts:
     finish_reason: Any = None
     prompt_tokens: Any = None
     completion_tokens: Any = None
+    cached_tokens: Any = None
+    reasoning_tokens: Any = None
 
     tool: Any = None
     call_id: Any = None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._model.marker import without_marked
 from ..._model.records import ReasoningStep, ToolCall
 from ..._model.turns import parse_arguments
 from ..._model.values import as_text, fields_within_limit, within_limit
@@ -138,9 +139,9 @@ class Steps:
 
 
 def _within_limits(arguments: Any) -> Any:
-    """Only the arguments that are too large are cut, and the others keep their names."""
+    """Only the arguments that are too large are cut, and the others keep their names. Recalled text goes."""
     named = parse_arguments(arguments)
-    return within_limit(arguments) if named is None else fields_within_limit(named)
+    return without_marked(within_limit(arguments) if named is None else fields_within_limit(named))
 
 
 def _agent_name(operation: Operation, inherited: str | None, callers_agent: str | None) -> str | None:

@@ -6,10 +6,10 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from ..._model.labels import JUDGED_KEY
+from ..._model.labels import JUDGED_KEY, SCOPE_KEY
 from ..._model.records import ReasoningTrace
 from ..._model.turns import without_empty
-from ..._model.values import as_text, fields_within_limit, within_limit
+from ..._model.values import as_text, clip, fields_within_limit, within_limit
 from .._fields import content_id
 from .._messages import Message
 from .._transcript import Transcript
@@ -19,6 +19,7 @@ from .payloads import last_user_text
 from .runs import FoundRun, ancestors_of, find_runs
 from .span import Span, time_of
 from .steps import Steps
+from .unread import unread_attributes
 
 logger = logging.getLogger("reasoning_memory")
 
@@ -36,6 +37,7 @@ DROPPED_ATTRIBUTES = (
     "Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=100000."
 )
 NO_TASK = "Some runs' spans do not say what was asked, so each has its span's name or input for a task."
+UNREAD_ATTRIBUTES = "Some spans hold messages or token counts under names that are not known. These were left out: "
 UNREAD_CALLS = (
     "Some replies hold parts that look like tool calls but have a form that is not known. They were left out."
 )
@@ -104,13 +106,19 @@ def read_run(run: FoundRun, id: UUID | None = None) -> SpanRun:
     grade = next((operation.span.grade for operation in everything if operation.span.grade is not None), None)
     lead = main or run.tops[0]
     timed = [*run.members, run.frame] if run.frame else run.members or run.tops
+    resource = run.resource
+    scopes = (within_limit(operation.facts.metadata.get(SCOPE_KEY)) for operation in everything)
+    session = _first_fact(everything, "session") or resource.session or _first_fact(everything, "conversation")
+    user = _first_fact(everything, "user") or resource.user
     trace = transcript.finish(
         id or trace_id_for(run.trace_id, run.key),
-        _metadata([*run.tops, *ancestors_of(lead), lead])
+        dict(resource.metadata)
+        | _metadata([*run.tops, *ancestors_of(lead), lead])
+        | without_empty(scope=next(filter(None, scopes), None))
         | without_empty(model=main and main.facts.model, agent=steps.agent_of(lead), otel_trace_id=run.trace_id)
         | ({} if grade is None else {JUDGED_KEY: True}),
-        session_id=_first_fact(everything, "session") or _first_fact(everything, "conversation") or run.trace_id,
-        user_identifier=_first_fact(everything, "user"),
+        session_id=str(session or run.trace_id),
+        user_identifier=None if user is None else str(user),
         success=ending.success if grade is None else grade,
         error_kind=None if grade else ending.error_kind,
         metrics={name: score for scored in [*run.members, *around] for name, score in scored.facts.scores.items()},
@@ -199,6 +207,8 @@ def _warnings(run: FoundRun, models: list[Operation], task: str | None) -> list[
         return [DROPPED_ATTRIBUTES]
     if any(operation.is_cut for operation in (*run.tops, *models)):
         return [CUT_CONTENT]
+    if unread := unread_attributes(run):
+        return [UNREAD_ATTRIBUTES + ", ".join(clip(name, 100) for name in unread[:10])]
     ended_well = [model for model in models if model.span.end is not None and not model.error]
     if any(not model.has_reply and model.facts.reply is None and model.facts.output is None for model in ended_well):
         return [NO_CONTENT]

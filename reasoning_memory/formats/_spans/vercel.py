@@ -38,6 +38,9 @@ def read(span: Span, kind: Kind | None) -> Facts:
         facts.finish_reason = first(attributes, "ai.response.finishReason")
         facts.prompt_tokens = first(attributes, "ai.usage.inputTokens", "ai.usage.promptTokens")
         facts.completion_tokens = first(attributes, "ai.usage.outputTokens", "ai.usage.completionTokens")
+        usage = under(attributes, "ai.usage.")
+        facts.cached_tokens = first(usage, "cachedInputTokens", "inputTokenDetails.cacheReadTokens")
+        facts.reasoning_tokens = first(usage, "reasoningTokens", "outputTokenDetails.reasoningTokens")
     else:
         facts.input = first(attributes, "ai.prompt")
         # At its limit of steps a run ends on calls, and any text beside them is no answer.

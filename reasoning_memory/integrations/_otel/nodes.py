@@ -9,6 +9,7 @@ from opentelemetry.trace import StatusCode
 from ..._ingest.spans.assembler import Assembler
 from ...formats._spans import Event, Span
 from ...formats._spans.dialects import context_in, kind_of
+from ...formats._spans.resources import resource_from
 from ...formats._spans.span import RUN_KINDS, Kind
 
 
@@ -86,7 +87,10 @@ def copy_of(span: ReadableSpan) -> Span:
     """All that is needed of an agent's span, and of any other only its context and how it ended."""
     copy, attributes = place_of(span), dict(span.attributes or {})
     copy.end = span.end_time
-    copy.attributes = attributes if kind_of(attributes) else context_in(attributes)
+    if kind_of(attributes):
+        copy.attributes, copy.resource = attributes, resource_from(dict(span.resource.attributes))
+    else:
+        copy.attributes = context_in(attributes)
     if span.status.status_code is StatusCode.ERROR:
         copy.error = span.status.description or ""
     copy.events = [Event(event.name, dict(event.attributes or {})) for event in span.events]

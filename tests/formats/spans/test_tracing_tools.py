@@ -152,7 +152,9 @@ async def test_each_form_gives_the_same_run(form, tmp_path):
     )
     assert calls_by_step(trace) == [[("find", {"q": 1}, "success", "there"), ("find", {"q": 2}, "error", None)], []]
     assert calls_of(trace)[1].error == "No such row"
-    assert [step.metadata["usage"] for step in trace.steps] == [{"prompt_tokens": 10, "completion_tokens": 3}] * 2
+    details = {"cached_tokens": 6, "reasoning_tokens": 2} if "Langfuse's" in form else {}
+    usage = {"prompt_tokens": 10, "completion_tokens": 3} | details
+    assert [step.metadata["usage"] for step in trace.steps] == [usage] * 2
     assert [found.id for found in formats.read(FORMS[form])] == [trace.id]
 
 
