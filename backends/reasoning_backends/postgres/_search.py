@@ -4,6 +4,7 @@ If few rows pass the filter, all of them are scored. Otherwise the index is walk
 that a passing row uses, and if it gives up before that, all are scored after all.
 """
 
+from statistics import median
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -19,6 +20,7 @@ from ._vector_rows import MOST_INDEXED_DIMENSIONS
 
 _SCORE_ALL_UP_TO = 2000
 _SPARE_CANDIDATES = 30
+_SPARE_CANDIDATES_IN_A_BURST = 400
 _SEARCH_WIDTH = 200
 
 # Every vector has unit length, and the operator gives the inner product with its sign turned.
@@ -107,7 +109,9 @@ async def _nearest(
     ((dimensions, passing, *_),) = await db.rows(
         f"""SELECT dimensions, (SELECT count(*) FROM (SELECT {_passing(kind, where)} LIMIT {score_all_up_to + 1}) few),
             set_config('hnsw.ef_search', '{_SEARCH_WIDTH}', true),
-            set_config('hnsw.iterative_scan', 'relaxed_order', true)
+            set_config('hnsw.iterative_scan', 'relaxed_order', true),
+            -- The planner takes converting a vector to be free, and would sort them all rather than use the index.
+            set_config('enable_sort', 'off', true)
         FROM $store.store_format""",
         **parameters,
     )
@@ -143,22 +147,48 @@ async def _scoring_all(db: Session, kind: str, where: str, parameters: dict[str,
 
 async def _through_index(db: Session, kind: str, dimensions: int, where: str, parameters: dict[str, Any]) -> list[Any]:
     """Gives no rows if the index ran out before it had proposed enough vectors."""
+    rows, places = await _walk(db, kind, dimensions, where, parameters, _SPARE_CANDIDATES)
+    if len(places) < parameters["limit"] + _SPARE_CANDIDATES:
+        return []
+    if _came_in_a_late_burst(places):
+        rows, _ = await _walk(db, kind, dimensions, where, parameters, _SPARE_CANDIDATES_IN_A_BURST)
+    return rows
+
+
+def _came_in_a_late_burst(places: list[int]) -> bool:
+    """Whether half of the candidates came in the last quarter of a walk that went past the index's first search.
+
+    That happens when the filter rejects the query's own neighbourhood. Past its first search the index gives vectors
+    in a rough order only, so the walk has just reached some rows that pass, and those need not be the nearest.
+    """
+    return max(places) > _SEARCH_WIDTH and median(places) > 0.75 * max(places)
+
+
+async def _walk(
+    db: Session, kind: str, dimensions: int, where: str, parameters: dict[str, Any], spare: int
+) -> tuple[list[Any], list[int]]:
+    """Takes `spare` more candidates than the limit. Gives the best rows, and each candidate's place in the walk."""
     columns, half = KINDS[kind], f"$pgvector.halfvec({dimensions})"
     # Subqueries and not joins, which leaves the planner no way but to start from the nearest vectors.
     newest_users = f"""FROM $store.{kind}s r
         WHERE r.vector_id = v.id AND (SELECT {where} FROM $store.traces t WHERE t.id = r.{columns.trace_id})
         ORDER BY r.{columns.time} DESC, r.id DESC"""
-    return await db.rows(
+    rows = await db.rows(
         f"""WITH proposed AS MATERIALIZED (
-            SELECT v.id, {_SIMILARITY} AS similarity FROM $store.{kind}_vectors v
-            WHERE (SELECT true {newest_users} LIMIT 1)
-            ORDER BY v.embedding::{half} OPERATOR($pgvector.<#>) %(vector)s::{half} LIMIT %(candidates)s)
-        SELECT hit.id, hit.trace_id, v.similarity
+            SELECT v.id, place, {_SIMILARITY} AS similarity FROM (
+                SELECT *, row_number() OVER (ROWS UNBOUNDED PRECEDING) AS place FROM (
+                    SELECT id, embedding FROM $store.{kind}_vectors
+                    ORDER BY embedding::{half} OPERATOR($pgvector.<#>) %(vector)s::{half}) nearest_first) v
+            WHERE (SELECT true {newest_users} LIMIT 1) LIMIT %(candidates)s)
+        SELECT hit.id, hit.trace_id, v.similarity,
+            CASE WHEN row_number() OVER best_first = 1 THEN ARRAY(SELECT place FROM proposed) END
         FROM (SELECT * FROM proposed ORDER BY similarity DESC FETCH FIRST (%(limit)s) ROWS WITH TIES) v,
             LATERAL (SELECT r.id, r.{columns.trace_id} AS trace_id, r.{columns.time} AS time {newest_users}
                 LIMIT %(limit)s) hit
-        WHERE (SELECT count(*) FROM proposed) = %(candidates)s
+        WINDOW best_first AS (ORDER BY v.similarity DESC, hit.time DESC, hit.id DESC)
         ORDER BY v.similarity DESC, hit.time DESC, hit.id DESC LIMIT %(limit)s""",
         **parameters,
-        candidates=parameters["limit"] + _SPARE_CANDIDATES,
+        candidates=parameters["limit"] + spare,
     )
+    places = rows[0][3] if rows else []  # Only the first row carries them.
+    return [row[:3] for row in rows], places
