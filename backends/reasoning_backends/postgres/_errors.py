@@ -28,6 +28,8 @@ def is_refused_login(error: psycopg.Error) -> bool:
 
 
 def is_outage(error: Exception) -> bool:
+    if isinstance(error, errors.IdleInTransactionSessionTimeout):
+        return True
     if not isinstance(error, psycopg.OperationalError) or isinstance(error, PoolClosed):
         return False
     if error.sqlstate:
@@ -38,4 +40,7 @@ def is_outage(error: Exception) -> bool:
 def is_conflict(error: Exception) -> bool:
     if isinstance(error, errors.UniqueViolation):
         return error.diag.constraint_name == "traces_pkey"  # Two clients put the same new trace at once.
-    return isinstance(error, LostRaceError | errors.DeadlockDetected | errors.SerializationFailure)
+    # A lock is "not available" when the wait for it has outlasted the role's lock_timeout.
+    return isinstance(
+        error, LostRaceError | errors.DeadlockDetected | errors.SerializationFailure | errors.LockNotAvailable
+    )

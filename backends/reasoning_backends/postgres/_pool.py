@@ -29,6 +29,7 @@ class Pool:
     """At most `size` connections, none of which keeps a setting, a lock or a prepared statement between loans."""
 
     def __init__(self, options: dict[str, Any], size: int) -> None:
+        self._settings: dict[str, Any] = options | {"autocommit": True, "prepare_threshold": None, "context": ADAPTERS}
         self._failure: psycopg.Error | None = None
         self._turns = asyncio.Semaphore(size)
         pool = self
@@ -46,7 +47,7 @@ class Pool:
 
         self._pool: AsyncConnectionPool[Any] = AsyncConnectionPool(
             connection_class=Connection,
-            kwargs=options | {"autocommit": True, "prepare_threshold": None, "context": ADAPTERS},
+            kwargs=self._settings,
             min_size=1,
             max_size=size,
             # The caller decides for how long to try again. The pool's own pauses would grow to minutes.
@@ -70,6 +71,11 @@ class Pool:
                 yield connection
             finally:
                 await self._give_back(connection)
+
+    async def ask_on_new_connection(self, sql: str) -> list[Any]:
+        """Runs one query on a connection that is opened for it, beside those of the pool."""
+        async with await psycopg.AsyncConnection.connect(**self._settings) as connection:
+            return await (await connection.execute(sql, binary=True)).fetchall()
 
     async def _borrow(self) -> psycopg.AsyncConnection[Any]:
         while True:

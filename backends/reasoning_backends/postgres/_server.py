@@ -1,6 +1,7 @@
 """The connection to PostgreSQL: transactions, retries, and the driver's errors as ours."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from reasoning_memory.backend import check_timeout, retrying
 from ._errors import is_conflict, is_outage, is_refused_login, reason_of
 from ._pool import Pool
 from ._session import Session, quoted
+from ._stalls import SECONDS_TO_STALL, Watchdog, allow_stall
 from ._url import CONNECT_SECONDS, read_url
 
 T = TypeVar("T")
@@ -21,10 +23,7 @@ Work = Callable[[Session], Awaitable[T]]
 _SECONDS_TO_RETRY_CONFLICT = 60
 # Compiling a query takes longer than any of ours runs.
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
-# A client that freezes in mid-write must not hold its locks for ever.
-_BEGIN_WRITE = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off; SET LOCAL idle_in_transaction_session_timeout = '5min'"
-)
+_BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off"
 
 
 class Server:
@@ -45,6 +44,7 @@ class Server:
         self.label = f"PostgreSQL at {host}" + (f":{options['port']}" if options.get("port") else "")
         self._has_answered = False
         self._pool = Pool(options, connections)
+        self._watchdog = Watchdog(self._pool)
 
     async def connect(self) -> None:
         """Makes the first contact. A replica is read-only whether or not that was asked for."""
@@ -72,38 +72,49 @@ class Server:
 
     async def write_once(self, work: Work[T]) -> T:
         """For a write of one statement, in one round trip."""
-        self._require_writable()
-        return await self._run(work, begin=None)
+        return await self._write(work, begin=None)
 
     async def write(self, work: Work[T]) -> T:
         """Several statements as one transaction. Each sees all that was committed before it began."""
-        self._require_writable()
-        return await self._run(work, _BEGIN_WRITE)
+        return await self._write(work, _BEGIN_WRITE)
 
     async def close(self) -> None:
+        await self._watchdog.close()
         await self._pool.close()
 
-    def _require_writable(self) -> None:
+    async def _write(self, work: Work[T], begin: str | None) -> T:
         if self.read_only:
             raise StorageError(
                 f"{self.label} was opened with read_only=True, or is itself read-only, so nothing can be written."
             )
+        with self._watchdog.watching():
+            return await self._run(work, begin)
 
     async def _run(self, work: Work[T], begin: str | None) -> T:
-        async def attempt() -> T:
-            async with self._pool.connection() as connection:
-                session = Session(connection, self.schemas)
-                if begin is None:
-                    return await work(session)
-                await session.script(begin)
-                result = await work(session)
-                await connection.commit()
-                return result
-
         try:
-            return await retrying(attempt, self._patience, has_answered=self._has_answered)
+            return await retrying(lambda: self._attempt(work, begin), self._patience, has_answered=self._has_answered)
         except psycopg.Error as error:
             raise self._translate(error) from error
+
+    async def _attempt(self, work: Work[T], begin: str | None) -> T:
+        """Starts over if the transaction was ended for stalling. That is no outage, so it uses up no patience."""
+        seconds_to_stall = SECONDS_TO_STALL
+        while True:
+            began = None
+            try:
+                async with self._pool.connection() as connection:
+                    session = Session(connection, self.schemas)
+                    if begin is None:
+                        return await work(session)
+                    began = time.monotonic()
+                    await session.script(f"{begin}; {allow_stall(seconds_to_stall)}")
+                    result = await work(session)
+                    await connection.commit()
+                    return result
+            except psycopg.Error as error:
+                if began is None or time.monotonic() - began < seconds_to_stall or not is_outage(error):
+                    raise
+                seconds_to_stall *= 2  # So that a client that is merely slow gets through in the end.
 
     def _patience(self, error: Exception) -> float:
         if is_outage(error):
