@@ -49,7 +49,7 @@ async def open_backend(
     Args:
         url: A libpq URL, which may also have `?schema=`. libpq's variables and files fill in what it leaves out.
         password: Overrides the one in the URL.
-        timeout: For how many seconds an operation is tried again when the server has gone away.
+        timeout: For how many seconds an operation is tried again when the server is away, read-only or full.
         read_only: True adds and changes nothing in the database, and makes every write raise `StorageError`.
         connections: The most connections that this client opens.
 
@@ -73,7 +73,6 @@ class PostgresBackend(Backend):
 
     def __init__(self, server: Server, location: str, how_to_get_pgvector: str | None) -> None:
         self.location = location
-        self.read_only = server.read_only
         self.capabilities = frozenset(Capability) - ({Capability.SEARCH} if how_to_get_pgvector else set())
         if server.has_current_format:  # An older index is not used: the core then reads the runs themselves.
             self.run_index = PostgresRunIndex(server)
@@ -92,6 +91,11 @@ class PostgresBackend(Backend):
             )
         self._server = server
         self._how_to_get_pgvector = how_to_get_pgvector
+
+    @property
+    def read_only(self) -> bool:  # type: ignore[override]
+        """Also true for as long as the server itself refuses writes."""
+        return self._server.read_only or self._server.refuses_writes or not self._server.has_current_format
 
     def unsupported(self, method: str) -> NotSupportedError:
         """Search by meaning is all that it can lack."""

@@ -72,6 +72,10 @@ class Pool:
             finally:
                 await self._give_back(connection)
 
+    async def replace_connections(self) -> None:
+        """Closes those that are idle now, and the others when they are given back."""
+        await self._pool.drain()
+
     async def ask_on_new_connection(self, sql: str) -> list[Any]:
         """Runs one query on a connection that is opened for it, beside those of the pool."""
         async with await psycopg.AsyncConnection.connect(**self._settings) as connection:

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from psycopg import errors
 
-from reasoning_memory import StorageError, StorageFormatError
+from reasoning_memory import StorageError, StorageFormatError, UnavailableError
 
 from ._errors import reason_of
 from ._server import Server
@@ -21,11 +21,12 @@ _OLDEST_PGVECTOR = (0, 8)
 async def prepare(server: Server) -> str:
     """Brings the store to the current format in one transaction, unless it is read-only, and gives its location."""
     version = await server.read_once(lambda db: _version(db, server))
-    if server.read_only:
+    if server.read_only or server.refuses_writes:
         if not version:
-            raise StorageError(
-                f"The schema {server.schema} on {server.label} holds no store. A read-only client cannot change that."
-            )
+            no_store = f"The schema {server.schema} on {server.label} holds no store."
+            if server.read_only:
+                raise StorageError(f"{no_store} A read-only client cannot change that.")
+            raise UnavailableError(f"{no_store} None can be created while the server is read-only.")
         server.has_current_format = version == len(MIGRATIONS)
     elif version < len(MIGRATIONS):
         await server.write(lambda db: _migrate(db, server))

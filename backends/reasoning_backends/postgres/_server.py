@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import psycopg
@@ -21,6 +22,8 @@ T = TypeVar("T")
 Work = Callable[[Session], Awaitable[T]]
 
 _SECONDS_TO_RETRY_CONFLICT = 60
+_SECONDS_BETWEEN_LOOKS_AT_READ_ONLY = 5
+_REFUSES_WRITES = "current_setting('transaction_read_only')::bool"
 # Compiling a query takes longer than any of ours runs.
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
 _BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off"
@@ -34,7 +37,12 @@ class Server:
             raise InvalidInputError(f"connections must be a whole number, 1 or more, not {connections!r}.")
         self._timeout = check_timeout(timeout)
         options, self.schema = read_url(url, password)
+        #: This client never writes.
         self.read_only = read_only
+        #: The server was read-only when last asked. That can end, as after a failover.
+        self.refuses_writes = False
+        self._asked_at = time.monotonic()
+        self._has_been_writable = False
         #: False for a store of an older format that is opened read-only, and so is not upgraded.
         self.has_current_format = True
         #: What `Session` puts into statements.
@@ -47,15 +55,13 @@ class Server:
         self._watchdog = Watchdog(self._pool)
 
     async def connect(self) -> None:
-        """Makes the first contact. A replica is read-only whether or not that was asked for."""
+        """Makes the first contact."""
         await self._pool.open()
         ((self.role, refuses_writes, encoding),) = await self.read_once(
-            lambda db: db.rows(
-                "SELECT current_user, current_setting('transaction_read_only')::bool, getdatabaseencoding()"
-            )
+            lambda db: db.rows(f"SELECT current_user, {_REFUSES_WRITES}, getdatabaseencoding()")
         )
         self._has_answered = True
-        self.read_only = self.read_only or refuses_writes
+        self._note_whether_read_only(refuses_writes)
         if encoding != "UTF8":
             raise StorageError(
                 f"The database on {self.label} has the encoding {encoding}, which cannot hold every text. "
@@ -84,13 +90,36 @@ class Server:
 
     async def _write(self, work: Work[T], begin: str | None) -> T:
         if self.read_only:
+            raise StorageError(f"{self.label} was opened with read_only=True, so nothing can be written.")
+        if not self.has_current_format:
             raise StorageError(
-                f"{self.label} was opened with read_only=True, or is itself read-only, so nothing can be written."
+                f"The store on {self.label} has an older format, and the server was read-only when this client "
+                "connected. Connect again to upgrade it."
             )
+        if self.refuses_writes:
+            await self._ask_whether_read_only()
         with self._watchdog.watching():
-            return await self._run(work, begin)
+            result = await self._run(work, begin)
+        self._note_whether_read_only(False)
+        return result
+
+    def _note_whether_read_only(self, refuses_writes: bool) -> None:
+        self.refuses_writes, self._asked_at = refuses_writes, time.monotonic()
+        self._has_been_writable = self._has_been_writable or not refuses_writes
+
+    async def _ask_whether_read_only(self) -> None:
+        """On a new connection, since an old one keeps the server and the settings that it began with."""
+        self._asked_at = time.monotonic()
+        with suppress(psycopg.Error):  # The operation that follows reports a server that is away.
+            ((refuses_writes,),) = await self._pool.ask_on_new_connection(f"SELECT {_REFUSES_WRITES}")
+            if not refuses_writes:
+                await self._pool.replace_connections()
+            self._note_whether_read_only(refuses_writes)
 
     async def _run(self, work: Work[T], begin: str | None) -> T:
+        could_write = self.refuses_writes and not self.read_only
+        if could_write and time.monotonic() - self._asked_at >= _SECONDS_BETWEEN_LOOKS_AT_READ_ONLY:
+            await self._ask_whether_read_only()
         try:
             return await retrying(lambda: self._attempt(work, begin), self._patience, has_answered=self._has_answered)
         except psycopg.Error as error:
@@ -111,6 +140,10 @@ class Server:
                     result = await work(session)
                     await connection.commit()
                     return result
+            except errors.ReadOnlySqlTransaction:
+                self._note_whether_read_only(True)
+                await self._pool.replace_connections()
+                raise
             except psycopg.Error as error:
                 if began is None or time.monotonic() - began < seconds_to_stall or not is_outage(error):
                     raise
@@ -119,6 +152,8 @@ class Server:
     def _patience(self, error: Exception) -> float:
         if is_outage(error):
             return self._timeout if self._has_answered else min(self._timeout, CONNECT_SECONDS)
+        if isinstance(error, errors.ReadOnlySqlTransaction | errors.DiskFull):
+            return self._timeout if self._has_been_writable else 0  # A replica is not worth waiting for.
         return _SECONDS_TO_RETRY_CONFLICT if is_conflict(error) else 0
 
     def _translate(self, error: psycopg.Error) -> Exception:
@@ -136,6 +171,10 @@ class Server:
                 f"{self.label} refused: {reason}. Have the schema's owner run: GRANT USAGE ON SCHEMA {schema} TO "
                 f"{role}; GRANT {rights} ON ALL TABLES IN SCHEMA {schema} TO {role};"
             )
+        if isinstance(error, errors.ReadOnlySqlTransaction):
+            return UnavailableError(f"{self.label} is itself read-only, as a replica is, or during a failover: {reason}")
+        if isinstance(error, errors.DiskFull):
+            return UnavailableError(f"{self.label} has no room left: {reason}")
         if is_outage(error) or is_conflict(error):
             return UnavailableError(f"Cannot reach {self.label}; it is down or unavailable: {reason}")
         return StorageError(f"{self.label} failed: {reason}")
