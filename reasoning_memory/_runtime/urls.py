@@ -20,6 +20,8 @@ def full_url(url: object) -> str:
     text = os.fsdecode(url)
     if scheme := re.match(r"\s*([A-Za-z][\w+.-]+)://", text):
         return f"{scheme[1].lower()}://{text[scheme.end() :]}"
+    if isinstance(url, str) and text.startswith("jdbc:"):
+        raise InvalidInputError("Leave 'jdbc:' out of the store URL.")
     # A mistyped URL must not become a file, perhaps with a password in its name.
     if isinstance(url, str) and re.match(r"[A-Za-z][\w+.-]+:", text):
         raise InvalidInputError("The store URL has no '://' after its scheme. For a file, write sqlite:///PATH.")

@@ -16,6 +16,9 @@ MIGRATIONS = [(files(__package__) / "migrations" / f"{number}.sql").read_text("u
 # One lock for the whole database, since the extension is shared by all of its stores.
 _LOCK = int.from_bytes(b"RMemDDL")
 _OLDEST_PGVECTOR = (0, 8)
+_SCHEMAS_FOR_PGVECTOR = ("public", "extensions", "pgvector")
+
+logger = logging.getLogger("reasoning_memory")
 
 
 async def prepare(server: Server) -> str:
@@ -52,6 +55,11 @@ async def find_pgvector(server: Server) -> str | None:
         return f"Replace pgvector {version} by 0.8 or later, and have a superuser run: ALTER EXTENSION vector UPDATE;"
     if not usable:
         return f"Have a superuser run: GRANT USAGE ON SCHEMA {quoted(schema)} TO {quoted(server.role)};"
+    if schema == server.schema != "public":
+        logger.warning(
+            "pgvector is installed in this store's schema, so dropping the store would take it from the whole "
+            "database. Have a superuser run: ALTER EXTENSION vector SET SCHEMA public;"
+        )
     server.schemas["$pgvector"] = quoted(schema)
     return None
 
@@ -105,11 +113,19 @@ async def _migrate(db: Session, server: Server) -> None:
         ) from error
     if version == 0:
         await _add_pgvector_if_allowed(db)
+        if server.schema == "public":
+            logger.warning(
+                "The URL has schema=public, so the store's tables were created there, among any of your own. "
+                "If the URL was copied from another tool, such as Prisma, leave that option out."
+            )
 
 
 async def _add_pgvector_if_allowed(db: Session) -> None:
+    if await db.rows("SELECT FROM pg_extension WHERE extname = 'vector'"):
+        return
     try:
-        await db.script("SAVEPOINT extension; CREATE EXTENSION IF NOT EXISTS vector")
+        await db.script("SAVEPOINT extension")
+        await db.script(f"CREATE EXTENSION IF NOT EXISTS vector SCHEMA {await _schema_for_pgvector(db)}")
     except (
         errors.InsufficientPrivilege,
         errors.FeatureNotSupported,
@@ -117,8 +133,21 @@ async def _add_pgvector_if_allowed(db: Session) -> None:
         errors.InvalidSchemaName,
     ) as error:
         await db.script("ROLLBACK TO extension")
-        logging.getLogger("reasoning_memory").warning(
+        logger.warning(
             "The new store has no search by meaning (%s). With pgvector installed on the server, "
             "have a superuser run: CREATE EXTENSION vector;",
             reason_of(error),
         )
+
+
+async def _schema_for_pgvector(db: Session) -> str:
+    """Never a store's, since the extension would be dropped with that store, and every other store's index with it."""
+    stores = await db.column("SELECT schemaname::text FROM pg_tables WHERE tablename = 'store_format'")
+    existing = await db.column("SELECT nspname::text FROM pg_namespace")
+    for name in _SCHEMAS_FOR_PGVECTOR:
+        if name in existing and name not in stores:
+            return name
+        if name not in existing and name != "public":  # An administrator who dropped `public` meant to.
+            await db.script(f"CREATE SCHEMA {name}; GRANT USAGE ON SCHEMA {name} TO PUBLIC")
+            return name
+    raise errors.InvalidSchemaName(f"each of the schemas {', '.join(_SCHEMAS_FOR_PGVECTOR)} holds a store")
