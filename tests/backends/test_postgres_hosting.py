@@ -1,8 +1,8 @@
-"""PostgreSQL as people host it: URLs that were written for other tools, and search paths."""
+"""PostgreSQL as people host it: URLs that were written for other tools, search paths and timeouts."""
 
 import pytest
 
-from reasoning_memory import InvalidInputError, StorageError, connect
+from reasoning_memory import InvalidInputError, StorageError, UnavailableError, connect
 from tests.backends.test_postgres_connecting import SECRET, shown
 from tests.support.examples import AngleEmbedder, everything, fill, made
 from tests.support.postgres_server import sql
@@ -75,3 +75,34 @@ async def test_a_store_whose_schema_already_holds_pgvector_says_how_to_move_it(d
     caplog.clear()
     async with connect(url, embedder=AngleEmbedder()) as store:
         assert len(await store.get_similar_traces("@1")) == 1 and not caplog.messages
+
+
+def slow_down(url, seconds_a_row, *changes):
+    sql(
+        url,
+        f"""CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN PERFORM pg_sleep({seconds_a_row}); RETURN NULL; END $$""",
+    )
+    for change in changes:
+        sql(url, f"CREATE TRIGGER slowly AFTER {change} FOR EACH ROW EXECUTE FUNCTION slowly()")
+
+
+@pytest.mark.parametrize("change", ["INSERT ON traces", "INSERT ON run_entries", "INSERT ON trace_vectors"])
+async def test_batches_shrink_under_a_statement_timeout(postgres_url, change):
+    await fill(postgres_url, [])
+    slow_down(postgres_url, 0.03, change)
+    traces = [made("s", f"@{angle} apples", steps=[]) for angle in range(40)]
+    async with connect(f"{postgres_url}&options=-cstatement_timeout=1s", embedder=AngleEmbedder(), timeout=0) as store:
+        await store.put_traces(traces)
+        await store.flush()
+        assert len(await store.find("apples", limit=50)) == 40
+    assert sql(postgres_url, "SELECT count(vector_id), max(runs) FROM traces, run_totals") == [(40, 40)]
+
+
+async def test_a_timeout_that_no_batch_fits_is_named_and_stores_nothing(postgres_url):
+    await fill(postgres_url, [])
+    slow_down(postgres_url, 60, "INSERT ON steps")
+    async with connect(f"{postgres_url}&options=-cstatement_timeout=500ms", embedder=None, timeout=0) as store:
+        with pytest.raises(UnavailableError, match="statement_timeout"):
+            await store.put_traces([made("s", "one"), made("s", "two")])
+        assert await store.list_traces() == []

@@ -28,7 +28,11 @@ class Draft(NamedTuple):
 async def waiting_traces(db: Session, ids: list[UUID]) -> list[tuple[ReasoningTrace, UUID]]:
     """Those of the traces that wait, each with its latest change."""
     changes = dict(await db.rows("SELECT * FROM $store.unindexed WHERE trace_id = ANY (%(ids)s)", ids=ids))
-    return [(trace, changes[trace.id]) for trace in await reads.traces_by_id(db, list(changes), with_steps=True)]
+    return [
+        (trace, changes[trace.id])
+        for batch in db.in_batches(list(changes))
+        for trace in await reads.traces_by_id(db, batch, with_steps=True)
+    ]
 
 
 async def draft_entries(waiting: Sequence[tuple[ReasoningTrace, UUID]]) -> list[Draft]:
@@ -44,7 +48,8 @@ async def store_entries(db: Session, drafts: Sequence[Draft]) -> None:
         current += await draft_entries(await waiting_traces(db, list(stale)))
     ids = [draft.trace_id for draft in current]
     for table in ("unindexed", "run_entries"):
-        await db.rows(f"DELETE FROM $store.{table} WHERE trace_id = ANY (%(ids)s)", ids=ids)
+        for batch in db.in_batches(ids):
+            await db.rows(f"DELETE FROM $store.{table} WHERE trace_id = ANY (%(ids)s)", ids=batch)
     for table in _TABLES:
         if rows := [row for draft in current for row in draft.rows[table]]:
             await db.copy(table, list(rows[0]), rows)

@@ -80,6 +80,8 @@ async def _version(db: Session, server: Server) -> int:
 
 
 async def _migrate(db: Session, server: Server) -> None:
+    # An upgrade cannot be cut into batches, and under a statement timeout a large store would never open again.
+    await db.script("SET LOCAL statement_timeout = 0")
     # A lock of the transaction and not of the session, which would stay behind in a pooler.
     await db.script(f"SELECT pg_advisory_xact_lock({_LOCK})")
     version = await _version(db, server)

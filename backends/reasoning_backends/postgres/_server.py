@@ -12,6 +12,7 @@ from psycopg import errors
 from reasoning_memory import AuthenticationError, InvalidInputError, StorageError, UnavailableError
 from reasoning_memory.backend import check_timeout, retrying
 
+from ._batch_limit import BatchLimit
 from ._errors import is_conflict, is_outage, is_refused_login, reason_of
 from ._pool import Pool
 from ._session import Session, quoted
@@ -22,6 +23,8 @@ T = TypeVar("T")
 Work = Callable[[Session], Awaitable[T]]
 
 _SECONDS_TO_RETRY_CONFLICT = 60
+# A statement can time out merely because it waits for a client that has stopped.
+_SECONDS_TO_RETRY_TIMEOUT = 3 * SECONDS_TO_STALL
 _SECONDS_BETWEEN_LOOKS_AT_READ_ONLY = 5
 _REFUSES_WRITES = "current_setting('transaction_read_only')::bool"
 # Compiling a query takes longer than any of ours runs.
@@ -53,6 +56,7 @@ class Server:
         self._has_answered = False
         self._pool = Pool(options, connections)
         self._watchdog = Watchdog(self._pool)
+        self._batch_limit = BatchLimit()
 
     async def connect(self) -> None:
         """Makes the first contact."""
@@ -126,13 +130,13 @@ class Server:
             raise self._translate(error) from error
 
     async def _attempt(self, work: Work[T], begin: str | None) -> T:
-        """Starts over if the transaction was ended for stalling. That is no outage, so it uses up no patience."""
+        """Starts over after a stall, or a batch that was too large. Neither is an outage, or uses up patience."""
         seconds_to_stall = SECONDS_TO_STALL
         while True:
-            began = None
+            session = began = None
             try:
                 async with self._pool.connection() as connection:
-                    session = Session(connection, self.schemas)
+                    session = Session(connection, self.schemas, self._batch_limit.rows)
                     if begin is None:
                         return await work(session)
                     began = time.monotonic()
@@ -140,6 +144,10 @@ class Server:
                     result = await work(session)
                     await connection.commit()
                     return result
+            except errors.QueryCanceled:
+                if session is None or session.batch_size <= 1:
+                    raise
+                self._batch_limit.shrink(session.batch_size)
             except errors.ReadOnlySqlTransaction:
                 self._note_whether_read_only(True)
                 await self._pool.replace_connections()
@@ -154,6 +162,8 @@ class Server:
             return self._timeout if self._has_answered else min(self._timeout, CONNECT_SECONDS)
         if isinstance(error, errors.ReadOnlySqlTransaction | errors.DiskFull):
             return self._timeout if self._has_been_writable else 0  # A replica is not worth waiting for.
+        if isinstance(error, errors.QueryCanceled):
+            return min(self._timeout, _SECONDS_TO_RETRY_TIMEOUT)
         return _SECONDS_TO_RETRY_CONFLICT if is_conflict(error) else 0
 
     def _translate(self, error: psycopg.Error) -> Exception:
@@ -172,7 +182,14 @@ class Server:
                 f"{role}; GRANT {rights} ON ALL TABLES IN SCHEMA {schema} TO {role};"
             )
         if isinstance(error, errors.ReadOnlySqlTransaction):
-            return UnavailableError(f"{self.label} is itself read-only, as a replica is, or during a failover: {reason}")
+            return UnavailableError(
+                f"{self.label} is itself read-only, as a replica is, or during a failover: {reason}"
+            )
+        if isinstance(error, errors.QueryCanceled):
+            return UnavailableError(
+                f"{self.label} gave up: {reason}. If statement_timeout is too short for this work, raise it for the "
+                "role, or add options=-cstatement_timeout=0 to the URL."
+            )
         if isinstance(error, errors.DiskFull):
             return UnavailableError(f"{self.label} has no room left: {reason}")
         if is_outage(error) or is_conflict(error):

@@ -1,11 +1,13 @@
 """Runs statements on one borrowed connection."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from psycopg import AsyncConnection
 
 from reasoning_memory.backend import Row
+
+T = TypeVar("T")
 
 
 class Session:
@@ -14,7 +16,10 @@ class Session:
     Every name is spelled out, since behind a pooler a connection keeps no search path.
     """
 
-    def __init__(self, connection: AsyncConnection[Any], schemas: Mapping[str, str]) -> None:
+    def __init__(self, connection: AsyncConnection[Any], schemas: Mapping[str, str], batch_limit: int) -> None:
+        #: The size of the batch that `in_batches` has given out, or 0 outside one.
+        self.batch_size = 0
+        self._batch_limit = batch_limit
         self._connection = connection
         self._schemas = schemas
 
@@ -33,12 +38,21 @@ class Session:
 
     async def copy(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
         """Adds many rows to one of the store's tables."""
-        if not (values := [[row[name] for name in columns] for row in rows]):
-            return
+        values = [[row[name] for name in columns] for row in rows]
         statement = self._spelled_out(f"COPY $store.{table} ({', '.join(columns)}) FROM STDIN")
-        async with self._connection.cursor().copy(statement) as copy:
-            for row in values:
-                await copy.write_row(row)
+        for batch in self.in_batches(values):
+            async with self._connection.cursor().copy(statement) as copy:
+                for row in batch:
+                    await copy.write_row(row)
+
+    def in_batches(self, items: list[T], at_most: int | None = None) -> Iterator[list[T]]:
+        """If a statement times out on a batch, the whole transaction is run again with smaller ones."""
+        size = min(self._batch_limit, at_most or self._batch_limit)
+        for start in range(0, len(items), size):
+            batch = items[start : start + size]
+            self.batch_size = len(batch)
+            yield batch
+        self.batch_size = 0
 
     def _spelled_out(self, sql: str) -> str:
         for placeholder, quoted_name in self._schemas.items():

@@ -54,10 +54,10 @@ async def add(
             by_text[text_hash] = _hash(vectors[id].astype("<f4").tobytes())
             new[by_text[text_hash]] = text_hash, vectors[id]
     in_order = sorted(new)  # Two clients then wait for each other in one order.
-    for start in range(0, len(in_order), _ROWS_AT_ONCE):
+    for batch in db.in_batches(in_order, _ROWS_AT_ONCE):
         rows = []
         parameters: dict[str, UUID | Reals] = {}
-        for n, id in enumerate(in_order[start : start + _ROWS_AT_ONCE]):
+        for n, id in enumerate(batch):
             rows.append(f"(%(id{n})s, %(text{n})s, %(vector{n})s)")
             parameters |= {f"id{n}": id, f"text{n}": new[id][0], f"vector{n}": Reals(new[id][1])}
         await db.rows(

@@ -69,13 +69,14 @@ async def put_vectors(db: Session, rows: Sequence[tuple[Pending, Vector | None]]
     await db.rows("SELECT $store.lock_traces(%(ids)s)", ids=list(trace_ids))
     for kind, new in vector_ids.items():
         old = await _still_marked(db, kind, marks[kind], "vector_id")
-        await db.rows(
-            f"""UPDATE $store.{kind}s r SET mark = NULL, vector_id = given.vector_id
-            FROM unnest(%(ids)s::uuid[], %(vectors)s::uuid[]) AS given (id, vector_id)
-            WHERE r.id = given.id AND r.id = ANY (%(ids)s)""",
-            ids=list(old),
-            vectors=[new.get(id) for id in old],
-        )
+        for batch in db.in_batches(list(old)):
+            await db.rows(
+                f"""UPDATE $store.{kind}s r SET mark = NULL, vector_id = given.vector_id
+                FROM unnest(%(ids)s::uuid[], %(vectors)s::uuid[]) AS given (id, vector_id)
+                WHERE r.id = given.id AND r.id = ANY (%(ids)s)""",
+                ids=batch,
+                vectors=[new.get(id) for id in batch],
+            )
         linked = [new[id] for id in old if id in new]
         await shared_vectors.settle(db, kind, linked, [*filter(None, old.values()), *new.values()])
 
