@@ -18,8 +18,9 @@ _NAME = "reasoning-memory"
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """Our pool would warn of every failed attempt to connect, several times a second. The caller gets the error."""
-    return record.levelno != logging.WARNING or _NAME not in (record.args or ())
+    """Our pool would warn of every lost connection and failed attempt to connect. The caller gets the error."""
+    is_ours = any(value == _NAME or type(value).__module__ == __name__ for value in record.args or ())
+    return record.levelno != logging.WARNING or not is_ours
 
 
 logging.getLogger("psycopg.pool").addFilter(_is_worth_logging)
@@ -69,6 +70,11 @@ class Pool:
             connection = await self._borrow()
             try:
                 yield connection
+            except Exception as error:
+                # The driver can trip over a server's last words, as with a ValueError at the end of a COPY.
+                if connection.broken and not getattr(error, "sqlstate", None):
+                    raise psycopg.OperationalError("the connection was lost") from error
+                raise
             finally:
                 await self._give_back(connection)
 
