@@ -77,21 +77,21 @@ async def test_a_store_whose_schema_already_holds_pgvector_says_how_to_move_it(d
         assert len(await store.get_similar_traces("@1")) == 1 and not caplog.messages
 
 
-def slow_down(url, seconds_a_row, *changes):
+def slow_down(url, seconds_a_row, change):
     sql(
         url,
         f"""CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN PERFORM pg_sleep({seconds_a_row}); RETURN NULL; END $$""",
     )
-    for change in changes:
-        sql(url, f"CREATE TRIGGER slowly AFTER {change} FOR EACH ROW EXECUTE FUNCTION slowly()")
+    sql(url, f"CREATE TRIGGER slowly AFTER {change} FOR EACH ROW EXECUTE FUNCTION slowly()")
 
 
-@pytest.mark.parametrize("change", ["INSERT ON traces", "INSERT ON run_entries", "INSERT ON trace_vectors"])
+@pytest.mark.parametrize(
+    "change", ["INSERT ON traces", "DELETE ON traces", "INSERT ON run_entries", "INSERT ON trace_vectors"]
+)
 async def test_batches_shrink_under_a_statement_timeout(postgres_url, change):
-    await fill(postgres_url, [])
+    await fill(postgres_url, traces := [made("s", f"@{angle} apples", steps=[]) for angle in range(40)])
     slow_down(postgres_url, 0.03, change)
-    traces = [made("s", f"@{angle} apples", steps=[]) for angle in range(40)]
     async with connect(f"{postgres_url}&options=-cstatement_timeout=1s", embedder=AngleEmbedder(), timeout=0) as store:
         await store.put_traces(traces)
         await store.flush()

@@ -201,5 +201,6 @@ async def _delete(db: Session, ids: list[UUID]) -> tuple[list[UUID], dict[str, l
         )
         for kind, table in shared_vectors.KINDS.items()
     }
-    await db.rows("DELETE FROM $store.traces WHERE id = ANY (%(ids)s)", ids=held)
+    for batch in db.in_batches(held):
+        await db.rows("DELETE FROM $store.traces WHERE id = ANY (%(ids)s)", ids=batch)
     return held, used
