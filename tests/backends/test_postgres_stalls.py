@@ -97,3 +97,20 @@ async def test_a_session_that_is_not_ours_is_waited_for_whatever_the_limits(post
                 assert not writing.done()
             other.commit()
             assert (await writing).step_number == 2
+
+
+async def test_a_task_that_is_cancelled_just_as_it_gets_a_connection_ends(postgres_url):
+    """A lease's renewals are ended in this way, and a flush waits for that."""
+    async with connect(postgres_url, embedder=None) as store:
+        backend = engine_of(store).backend
+
+        async def read_for_ever():
+            while True:
+                await backend.held_ids([])
+
+        readers = [asyncio.create_task(read_for_ever()) for _ in range(6)]
+        await backend.held_ids([])  # Few connections are open so far, so this one is handed on to a reader.
+        for reader in readers:
+            reader.cancel()
+        await asyncio.wait(readers, timeout=10)
+        assert all(reader.cancelled() for reader in readers)

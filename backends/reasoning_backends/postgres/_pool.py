@@ -66,9 +66,15 @@ class Pool:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[psycopg.AsyncConnection[Any]]:
         """A transaction that the block leaves open is rolled back."""
+        task = asyncio.current_task()
+        assert task is not None
         async with self._turns:
+            cancellations = task.cancelling()
             connection = await self._borrow()
             try:
+                # The pool waits with `wait_for`, which in Python 3.11 drops a cancellation that comes with the result.
+                if task.cancelling() > cancellations:
+                    raise asyncio.CancelledError
                 yield connection
             except Exception as error:
                 # The driver can trip over a server's last words, as with a ValueError at the end of a COPY.
