@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from reasoning_memory import connect
-from reasoning_memory._store.sync import engine_of
+from reasoning_memory._store.engine_access import engine_of
 from tests.support.examples import fill, made, python
 from tests.support.postgres_server import PgBouncer, sql
 
