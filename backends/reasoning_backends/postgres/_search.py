@@ -1,7 +1,7 @@
 """Filtered nearest-neighbour search. The index only proposes vectors; similarities come from the full ones.
 
 If few rows pass the filter, all of them are scored. Otherwise the index is walked until it has given enough vectors
-that a passing row uses, and if it gives up before that, all are scored after all.
+that a passing row uses, and if it gives up before that, or goes by more vectors than rows pass, all are scored.
 """
 
 from statistics import median
@@ -146,12 +146,18 @@ async def _scoring_all(db: Session, kind: str, where: str, parameters: dict[str,
 
 
 async def _through_index(db: Session, kind: str, dimensions: int, where: str, parameters: dict[str, Any]) -> list[Any]:
-    """Gives no rows if the index ran out before it had proposed enough vectors."""
-    rows, places = await _walk(db, kind, dimensions, where, parameters, _SPARE_CANDIDATES)
-    if len(places) < parameters["limit"] + _SPARE_CANDIDATES:
-        return []
-    if _came_in_a_late_burst(places):
-        rows, _ = await _walk(db, kind, dimensions, where, parameters, _SPARE_CANDIDATES_IN_A_BURST)
+    """Gives no rows if the index ran out before it had proposed enough vectors, or scoring all is the better way."""
+    for spare in (_SPARE_CANDIDATES, _SPARE_CANDIDATES_IN_A_BURST):
+        rows, places = await _walk(db, kind, dimensions, where, parameters, spare)
+        if len(places) < parameters["limit"] + spare:
+            return []
+        # A long walk misses the most. If fewer rows pass than it went by, scoring them costs no more than it did.
+        if max(places) > _SCORE_ALL_UP_TO and not await db.rows(
+            f"SELECT {_passing(kind, where)} OFFSET {max(places)} LIMIT 1", **parameters
+        ):
+            return []
+        if not _came_in_a_late_burst(places):
+            break
     return rows
 
 
