@@ -37,3 +37,22 @@ BEGIN
         AND (whose, kind) IN (SELECT unnest(ARRAY[0, whose, scope, whose # scope]), kind FROM changed);
     RETURN NULL;
 END $$;
+
+-- A trace that was replaced during the wait is a new row, which only a second look finds. The locks are given up
+-- first: taking a lower id while holding a higher one would deadlock with a client that takes them in order.
+CREATE OR REPLACE FUNCTION $store.lock_traces(ids uuid[]) RETURNS uuid[] LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    locked uuid[];
+BEGIN
+    LOOP
+        BEGIN
+            locked := ARRAY(SELECT id FROM $store.traces WHERE id = ANY (ids) ORDER BY id FOR NO KEY UPDATE);
+            IF cardinality(locked) = (SELECT count(*) FROM $store.traces WHERE id = ANY (ids)) THEN
+                RETURN locked;
+            END IF;
+            RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN
+            NULL;
+        END;
+    END LOOP;
+END $$;
