@@ -27,7 +27,7 @@ async def test_a_chat_is_shown_none_of_its_own_turns_and_the_new_topics_example(
     store.put_traces([solved(TRAVEL[0], outcome="Booked."), vpn := solved(VPN, outcome="Use the portal.")])
     await chat.say(VPN)
     assert runs_of(store)[-1].metadata["recalled"] == [str(vpn.id)]
-    assert [run.metadata.get("earlier_turns") for run in runs_of(store)] == [None, 1, 2, 3]
+    assert [run.metadata.get("earlier_turns") for run in runs_of(store)] == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("kind", [LangChain, OpenAIAgents])
@@ -95,6 +95,6 @@ async def test_a_late_grade_finds_the_run_by_the_applications_ids(kind, open_cha
         reply_id = result.response.provider_response_id
     (run,) = store.list_traces(message_id=reply_id)
     assert run.triggered_by_message_id == "m1" == run.metadata["message_ids"][0]
-    own = {"model", "agent", "system_prompt", "recall", "judged", "message_ids"}
+    own = {"model", "agent", "system_prompt", "recall", "judged", "message_ids", "earlier_turns"}
     assert {key: run.metadata[key] for key in run.metadata.keys() - own} == {"prompt": "v2", "scope": "harbour"}
     assert run.metadata["model"] == "scripted" and [each.id for each in store.grade_session("chat", False)] == [run.id]

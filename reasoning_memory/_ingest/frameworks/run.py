@@ -80,7 +80,7 @@ class Run:
         self._session = owner.session
         self._task_id: str | None = None
         self._message_ids: list[str] = []
-        self._earlier_turns = 0
+        self._earlier_turns: int | None = None
         self._is_judged: bool | None = None
         self._notes: dict[int, str] = {}
         self._paused: ReasoningTrace | None = None
@@ -265,7 +265,7 @@ class Run:
         earlier = {key: value for key, value in paused.metadata.items() if key != PAUSED_AT} if paused else {}
         task = without_empty(attachments=steps.attachments)
         ids = list(dict.fromkeys([*map(str, as_list(earlier.get(MESSAGE_IDS_KEY))), *self._message_ids]))
-        facts = facts_of_run(judged=self._is_judged, earlier_turns=0 if paused else self._earlier_turns, ids=ids)
+        facts = facts_of_run(judged=self._is_judged, earlier_turns=None if paused else self._earlier_turns, ids=ids)
         self._recorder.update(
             metadata=earlier | facts | self._metadata | self._memory.draw | own | task,
             triggered_by_message_id=(paused and paused.triggered_by_message_id) or self._task_id,

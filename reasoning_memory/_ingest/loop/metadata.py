@@ -32,6 +32,8 @@ def with_scope(metadata: dict[str, Any], scope: str | None) -> dict[str, Any]:
     return {key: value for key, value in metadata.items() if key != SCOPE_KEY} | without_empty(**{SCOPE_KEY: scope})
 
 
-def facts_of_run(*, judged: bool | None = None, earlier_turns: int = 0, ids: Sequence[str] = ()) -> dict[str, Any]:
+def facts_of_run(
+    *, judged: bool | None = None, earlier_turns: int | None = None, ids: Sequence[str] = ()
+) -> dict[str, Any]:
     """Earlier releases left these keys to the user, so the user's own value goes before any of them."""
-    return without_empty(**{JUDGED_KEY: judged, EARLIER_TURNS_KEY: earlier_turns or None, MESSAGE_IDS_KEY: list(ids)})
+    return without_empty(**{JUDGED_KEY: judged, EARLIER_TURNS_KEY: earlier_turns, MESSAGE_IDS_KEY: list(ids)})

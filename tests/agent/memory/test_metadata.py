@@ -15,7 +15,7 @@ def test_the_runs_keys_win_over_the_agents(scripted, store, face):
     agent.run("one", session_id="s", metadata={"prompt": "v2", "note": None})
     agent.run("two", session_id="s")
     second, first = (trace.metadata for trace in store.get_session_traces("s"))
-    own = {"model": "m", "config": first["config"], "judged": False}
+    own = {"model": "m", "config": first["config"], "judged": False, "earlier_turns": 0}
     assert first == {"prompt": "v2", "tags": ["a"], "note": None, **own}
     assert second["prompt"] == "v1" and "note" not in second
 
