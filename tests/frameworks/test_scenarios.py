@@ -10,7 +10,14 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from reasoning_memory.formats import import_files
 from tests.formats.spans.support import calls_by_step
 from tests.frameworks.drivers import NO_SUCH_PORT, LangChain, LangChainOpenLLMetry, OpenAIAgents, PydanticAI
-from tests.frameworks.model_server import COMPLETION_TOKENS, PROMPT_TOKENS, Reply, calling
+from tests.frameworks.model_server import (
+    CACHED_TOKENS,
+    COMPLETION_TOKENS,
+    PROMPT_TOKENS,
+    REASONING_TOKENS,
+    Reply,
+    calling,
+)
 
 # One worker imports the frameworks.
 pytestmark = pytest.mark.xdist_group("frameworks")
@@ -39,6 +46,8 @@ async def test_a_success(recording, caplog):
     assert (trace.metadata["agent"], trace.metadata["model"]) == ("harbour", "scripted")
     assert calls_by_step(trace) == [[high_tide("Oban")], []]
     usage = {"prompt_tokens": PROMPT_TOKENS, "completion_tokens": COMPLETION_TOKENS}
+    if isinstance(recording.framework, OpenAIAgents):  # Only the scripted Responses API gives the details.
+        usage |= {"cached_tokens": CACHED_TOKENS, "reasoning_tokens": REASONING_TOKENS}
     assert [step.metadata["usage"] for step in trace.steps] == [usage, usage]
     assert [entry.message for entry in caplog.records if entry.name == "reasoning_memory"] == []
 
