@@ -21,8 +21,11 @@ def pitfall_text(*pitfalls: Pitfall) -> str:
 
 
 def pitfall_line(pitfall: Pitfall) -> str:
-    tool, pattern = line(pitfall.tool_name, VALUE_LENGTH), line(pitfall.pattern, _PATTERN_LENGTH)
-    return f'{tool} failed with "{pattern}". What worked: {fix_line(pitfall)}'
+    return f"{failure_line(pitfall.tool_name, pitfall.pattern)}. What worked: {fix_line(pitfall)}"
+
+
+def failure_line(tool_name: str, pattern: str) -> str:
+    return f'{line(tool_name, VALUE_LENGTH)} failed with "{line(pattern, _PATTERN_LENGTH)}"'
 
 
 def fix_line(pitfall: Pitfall) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 from uuid import UUID
@@ -12,7 +12,8 @@ from .._index.failures.patterns import fits_loosely, kinds_in
 from .._index.failures.statements import output_text
 from .._model.records import Pitfall, ReasoningTrace
 from .._search.catalogue import Catalogue
-from ..backend import Failure, FailureIndex, FailureQuery
+from .._search.filters import passes
+from ..backend import Failure, FailureIndex, FailureQuery, TraceQuery
 from .fix_wording import confirmation, describe
 from .fix_worth import is_worth_showing
 
@@ -35,25 +36,33 @@ class _Runs(NamedTuple):
     has_more: bool
 
 
-async def pitfalls(catalogue: Catalogue, query: FailureQuery, error: str | None = None) -> list[Pitfall]:
-    """The commonest first. With `error`, only those of the kinds that it states."""
+async def pitfalls(
+    catalogue: Catalogue, among: TraceQuery, tool_name: str | None, error: str | None, limit: int
+) -> list[Pitfall]:
+    """The commonest first. With `error`, only those of the kinds that it states.
+
+    Counts are over the user and the scope of `among`. Fixes and cited runs pass its other filters too.
+    """
+    tool_names = None if tool_name is None else [tool_name]
+    query = FailureQuery(user_identifier=among.user_identifier, scope=among.scope, tool_names=tool_names, limit=limit)
     index = await catalogue.failure_index(query.user_identifier)
     kinds = await index.totals(query) if error is None else await _kinds_of(error, index, query)
-    return await _pitfalls_of(kinds, catalogue, index, query, error)
+    return await _pitfalls_of(kinds, catalogue, index, query, among, error)
 
 
 async def pitfalls_worth_showing(
-    catalogue: Catalogue, tool_names: Collection[str], limit: int, user: str | None, scope: str | None
+    catalogue: Catalogue, tool_names: Collection[str], limit: int, among: TraceQuery
 ) -> list[Pitfall]:
     """Those of these tools' pitfalls that are worth a model's reading before any call has failed, commonest first."""
     if not tool_names:
         return []
-    query = FailureQuery(user_identifier=user, scope=scope, tool_names=tool_names, only_recovered=True)
+    user = among.user_identifier
+    query = FailureQuery(user_identifier=user, scope=among.scope, tool_names=tool_names, only_recovered=True)
     index = await catalogue.failure_index(user)
     kinds = await index.totals(replace(query, limit=_KINDS_READ_FOR_ONE * limit))
     by_fix: dict[str | None, Pitfall] = {}
     while kinds and len(by_fix) < limit:
-        for pitfall in await _pitfalls_of(kinds[:limit], catalogue, index, query, None):
+        for pitfall in await _pitfalls_of(kinds[:limit], catalogue, index, query, among, None):
             if pitfall.worth_showing:
                 by_fix.setdefault(pitfall.fix, pitfall)
         kinds = kinds[limit:]
@@ -73,16 +82,37 @@ async def _kinds_of(error: str, index: FailureIndex, query: FailureQuery) -> lis
 
 
 async def _pitfalls_of(
-    kinds: list[Failure], catalogue: Catalogue, index: FailureIndex, query: FailureQuery, error: str | None
+    kinds: list[Failure],
+    catalogue: Catalogue,
+    index: FailureIndex,
+    query: FailureQuery,
+    among: TraceQuery,
+    error: str | None,
 ) -> list[Pitfall]:
-    every = [await _runs_of(kind, index, query) for kind in kinds]
-    met = [runs for runs in every if runs.ids]  # A kind's last run may just have been deleted.
+    found = [
+        await index.runs(kind, query, min(max(kind.recovered, _CITED_TRACES), _RUNS_COMPARED + 1)) for kind in kinds
+    ]
+    left_out = await _left_out(catalogue, among, {id for runs in found for id, _ in runs})
+    every = [
+        _ranked(kind, [run for run in runs if run[0] not in left_out]) for kind, runs in zip(kinds, found, strict=True)
+    ]
+    met = [runs for runs in every if runs.ids]  # A kind's runs may all be left out, or just have been deleted.
     traces = await catalogue.whole(list({runs.ids[0] for runs in met if runs.confirming}))
     return await asyncio.to_thread(_with_fixes, met, traces, error) if traces else list(map(_without_fix, met))
 
 
-async def _runs_of(kind: Failure, index: FailureIndex, query: FailureQuery) -> _Runs:
-    runs = await index.runs(kind, query, min(max(kind.recovered, _CITED_TRACES), _RUNS_COMPARED + 1))
+async def _left_out(catalogue: Catalogue, among: TraceQuery, ids: set[UUID]) -> set[UUID]:
+    """The runs that fail a filter which the index of failures does not know."""
+    if ids and (among.since or among.metadata):
+        return {trace.id for trace in await catalogue.backend.get_traces(list(ids), False) if not passes(trace, among)}
+    if ids and among.exclude_session:  # Every agent's lookup has this one, and a session has few runs to read.
+        own = TraceQuery(session_id=among.exclude_session, user_identifier=among.user_identifier, limit=_RUNS_COMPARED)
+        return {trace.id for trace in await catalogue.page(own, with_steps=False)}
+    return set()
+
+
+def _ranked(kind: Failure, runs: Sequence[tuple[UUID, int | None]]) -> _Runs:
+    """`runs` has each run's id, and the key of its fix."""
     votes = Counter(fix_key for _, fix_key in runs[:_RUNS_COMPARED] if fix_key is not None)
     # The runs come newest first, and of equal counts the first that was met is given.
     best, confirming = votes.most_common(1)[0] if votes else (None, 0)

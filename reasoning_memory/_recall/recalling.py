@@ -51,7 +51,7 @@ async def recall(
             by_lesson.setdefault(" ".join(trace.lesson.lower().split()), trace.id)
     lessons = await catalogue.whole(list(by_lesson.values())[:_MOST_LESSONS])
     tools = {call.tool_name for trace in (*shown, *lessons) for call in calls_of(trace)}
-    known = await pitfalls_worth_showing(catalogue, tools, _MOST_PITFALLS, among.user_identifier, among.scope)
+    known = await pitfalls_worth_showing(catalogue, tools, _MOST_PITFALLS, among)
     return recall_text(shown, lessons, known, max_chars, outdated)
 
 

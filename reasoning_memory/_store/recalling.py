@@ -14,7 +14,6 @@ from .._recall.pitfalls import pitfalls
 from .._recall.recalling import recall
 from .._search.catalogue import advising
 from .._search.filters import query_of
-from ..backend import FailureQuery
 from .engine import Engine
 
 
@@ -84,6 +83,7 @@ class RecallingMethods:
         limit: int = 10,
         user_identifier: str | None = None,
         scope: str | None = None,
+        exclude_session: str | None = None,
     ) -> list[Pitfall]:
         """Gives the kinds of error that tools have given, commonest first, each with what got past it.
 
@@ -94,6 +94,7 @@ class RecallingMethods:
             limit: The most kinds to give.
             user_identifier: Learn only from this user's traces, or with "" from those that have no user.
             scope: Learn only from this scope's traces, or with "" from those that have no scope.
+            exclude_session: Take no fix from this session's runs, and cite none of them. They are still counted.
 
         Raises:
             InvalidInputError: A name is empty, `error` is not text, or `limit` is negative.
@@ -101,16 +102,15 @@ class RecallingMethods:
         """
         engine = self._engine
         engine.require(Capability.LIST, "get_pitfalls")
-        query = FailureQuery(
-            user_identifier=check.user_filter(user_identifier),
-            scope=check.scope_filter(scope),
-            tool_names=None if tool_name is None else [check.name(tool_name, "tool_name")],
-            limit=check.count(limit, "limit"),
+        among = replace(
+            query_of(Filters(user_identifier=user_identifier, scope=scope)),
+            exclude_session=check.optional_name(exclude_session, "exclude_session"),
         )
+        tool, limit = check.optional_name(tool_name, "tool_name"), check.count(limit, "limit")
         # Redacted as the stored errors were, so that it is of their kind.
         redacted = None if error is None else engine.intake.text(check.text(error, "error"), "error")
         with advising():
-            return await pitfalls(engine.catalogue, query, redacted)
+            return await pitfalls(engine.catalogue, among, tool, redacted, limit)
 
     async def effect(self, **filters: Unpack[Filters]) -> Effect:
         """Compares the runs that were shown recall with those from which a holdout withheld it.

@@ -169,7 +169,7 @@ async def test_a_role_that_owns_only_its_schema_is_told_what_to_ask_for(database
         await store.put_traces([rich_trace(0), made("s", "private", id=private.id, steps=[])])
         assert [hit.trace.task for hit in await store.find("it broke")] == ["@0 task"]
         assert await store.get_pitfalls() and (await store.summarize())[0].runs == 2
-        assert "it broke" in (await store.recall("@0 task")).text
+        assert (await store.recall("@0 task")).trace_ids
         with pytest.raises(NotSupportedError, match="CREATE EXTENSION vector") as refusal:
             await store.get_similar_traces("@0")
     # Hosts often keep extensions in a schema of their own.

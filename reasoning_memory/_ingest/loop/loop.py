@@ -115,6 +115,7 @@ class RunMemory:
         self._examples = examples
         self._redact = redact
         self._shown = draw.get(ARM_KEY) == SHOWN
+        self._session: str | None = None
         self._kinds_told: set[tuple[str, str]] = set()
 
     def continue_from(self, metadata: dict[str, Any]) -> None:
@@ -126,8 +127,9 @@ class RunMemory:
     async def recall(self, said: Sequence[str], session: str | None = None) -> str:
         """The text to show before the task, or "". `said` is all that the user has said so far, ending in the task.
 
-        The run's own `session` is left out, since the model has its turns already.
+        The run's own `session` is left out, here and in later notes, since the model has its turns already.
         """
+        self._session = session
         if not self._shown:
             return ""
         found = await self.lookups.ask(
@@ -157,7 +159,11 @@ class RunMemory:
         found = await self.lookups.ask(
             "pitfalls",
             lambda store: store.get_pitfalls(
-                tool_name, error=self._redact(error), user_identifier=self._user, scope=self._scope
+                tool_name,
+                error=self._redact(error),
+                user_identifier=self._user,
+                scope=self._scope,
+                exclude_session=self._session,
             ),
         )
         by_fix: dict[str | None, Pitfall] = {}  # One fix may mend several errors of an output.
