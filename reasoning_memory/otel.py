@@ -1,9 +1,7 @@
 """Records another framework's runs from its OpenTelemetry spans. Needs the `otel` extra."""
 
 import logging
-import math
 import threading
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -12,27 +10,19 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from ._embedding.embedders import Embedder
 from ._ingest.outbox import Job, Outbox
-from ._ingest.spans.storing import store_runs
 from ._model.errors import describe
 from ._model.records import ReasoningTrace
 from ._redaction.redactor import Redact
 from ._runtime.forking import once_per_process
 from ._store.handle import StoreHandle
-from ._store.merging import MergedRuns, merge_runs
+from ._store.merging import merge_runs
 from ._store.sync import StoreOrUrl
-from .formats._spans.dialects import kind_of
-from .integrations._otel.collector import Batch, Collector
+from .integrations._otel.collector import Collector
+from .integrations._otel.writer import Writer
 
 __all__ = ["ReasoningSpanProcessor"]
 
 logger = logging.getLogger("reasoning_memory")
-
-# How long a model call outside any agent waits, in case it proves to be a second report of an agent's.
-_TWIN_WAIT = 1.0
-# A run that is being stored in parts may go this far past the limit on waiting spans, so that it has no gap.
-_ALLOWANCE = 20_000
-# How many stored spans of one trace are remembered, for those that come late.
-_SPANS_REMEMBERED = 50_000
 
 
 class ReasoningSpanProcessor(SpanProcessor):
@@ -66,9 +56,9 @@ class ReasoningSpanProcessor(SpanProcessor):
     ) -> None:
         handle = StoreHandle(store_or_url, embedder, redact)
         self._outbox = Outbox(handle, on_trace, limit=max_spans, seconds_to_wait=shutdown_timeout)
-        self._warned: set[str] = set()
         # A forked child must not store its parent's runs.
         self._collector = once_per_process(partial(Collector, max_spans))
+        self._writer = once_per_process(partial(Writer, self._outbox))
         # Reentrant, since the garbage collector may end a span in the middle of anything.
         self._lock = once_per_process(threading.RLock)
         self._stopped = False
@@ -91,7 +81,7 @@ class ReasoningSpanProcessor(SpanProcessor):
             if not self._stopped:
                 with self._lock():
                     for batch in self._collector().end(span):
-                        self._send(batch, past_limit=_ALLOWANCE if batch.is_part else 0)
+                        self._writer().send(batch)
         except Exception as error:
             logger.warning("A span could not be recorded: %s", describe(error))
 
@@ -111,25 +101,5 @@ class ReasoningSpanProcessor(SpanProcessor):
             return
         with self._lock():
             for batch in self._collector().unfinished():
-                self._send(batch, past_limit=math.inf)
+                self._writer().send(batch, whatever_the_limit=True)
         self._outbox.close()
-
-    def _send(self, batch: Batch, past_limit: float) -> None:
-        """All batches share one lane of the outbox, since a later one may add to an earlier."""
-        is_bare_call = all(kind_of(span.attributes) in ("model", None) for span in batch.spans)
-        not_before = time.monotonic() + _TWIN_WAIT if is_bare_call else 0
-        job = Job(partial(self._store, batch), size=len(batch.spans), not_before=not_before)
-        self._outbox.send(job, past_limit=past_limit)
-
-    async def _store(self, batch: Batch) -> MergedRuns:
-        assembler = batch.assembler
-        assembler.add(batch.spans)
-        outcome = await store_runs(self._outbox.handle, [assembler], shows_running=False)
-        assembler.close()
-        assembler.keep_newest(_SPANS_REMEMBERED)
-        assembler.changed_spans.clear()
-        assembler.changed_runs.clear()
-        for warning in set(outcome.warnings) - self._warned:
-            self._warned.add(warning)
-            logger.warning(warning)
-        return outcome

@@ -125,11 +125,11 @@ class Outbox:
             raise UnavailableError("Earlier runs are still waiting for it.")
         return await self.handle.use(work)
 
-    def send(self, job: Job, *, past_limit: float = 0) -> None:
-        """Has the job done in the background, unless more than `past_limit` above the limit is waiting."""
+    def send(self, job: Job, *, past_limit: float = 0) -> bool:
+        """Has the job done in the background. Gives False and drops it if `past_limit` above the limit is waiting."""
         receipt: _Receipt = Future()
         receipt.cancel()
-        self._send(job, receipt, past_limit)
+        return self._send(job, receipt, past_limit)
 
     async def send_and_wait(self, job: Job) -> bool:
         """Gives whether the job was done in time. If so `on_trace` is called here, and else in the background."""
@@ -193,14 +193,15 @@ class Outbox:
             queue.losses.add(lost, f"The store did not take them within {self._seconds_to_wait:g} seconds of the end.")
         queue.losses.report()
 
-    def _send(self, job: Job, receipt: _Receipt, past_limit: float) -> None:
+    def _send(self, job: Job, receipt: _Receipt, past_limit: float) -> bool:
         queue = self._queue()
-        if queue.size_sent - queue.size_done < self._limit + past_limit:
-            queue.size_sent += job.size
-            queue.unstored.add(job)
-            self.start(partial(self._deliver, job, receipt, time.monotonic()))
-        elif job.is_final:
-            queue.losses.add(1, "Too many wait for the store, so further ones are dropped.")
+        if queue.size_sent - queue.size_done >= self._limit + past_limit:
+            queue.losses.add(int(job.is_final), "Too many wait for the store, so further ones are dropped.")
+            return False
+        queue.size_sent += job.size
+        queue.unstored.add(job)
+        self.start(partial(self._deliver, job, receipt, time.monotonic()))
+        return True
 
     async def _deliver(self, job: Job, receipt: _Receipt, sent_at: float) -> None:
         queue = self._queue()
