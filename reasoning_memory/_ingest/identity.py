@@ -11,7 +11,7 @@ from .._model.records import ReasoningTrace, ToolCallStatus
 from .._model.turns import TurnData, closing_messages
 from .._store.merging import stored_ids, stored_runs
 from .._store.store import Store
-from ..formats._run import Run
+from ..formats._run import LoggedRun
 from ..formats._transcript import DEFAULT_SESSION, set_ids
 
 # A log that is still growing is among the newest of its session.
@@ -20,7 +20,7 @@ _NEWEST = 10
 _PENDING = object()
 
 
-async def take_stored_ids(store: Store, runs: Sequence[Run]) -> None:
+async def take_stored_ids(store: Store, runs: Sequence[LoggedRun]) -> None:
     """Gives each run the id under which it is stored, or under which it stands earlier in `runs`."""
     held = await stored_ids(store, [run.trace.id for run in runs])
     doubtful = [run for run in runs if run.branch_id or run.trace.id not in held]
@@ -37,7 +37,7 @@ async def take_stored_ids(store: Store, runs: Sequence[Run]) -> None:
         _remember(known, run.trace)
 
 
-async def _of_session(store: Store, run: Run) -> list[ReasoningTrace]:
+async def _of_session(store: Store, run: LoggedRun) -> list[ReasoningTrace]:
     """The stored traces of the run's session that the same agent wrote under the same name."""
     if not run.look_in_session or run.trace.session_id == DEFAULT_SESSION:
         return []

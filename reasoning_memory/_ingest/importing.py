@@ -26,7 +26,7 @@ from ..formats._claude_code import is_side_file
 from ..formats._fields import without_secrets
 from ..formats._reading import Problem, read_records
 from ..formats._records import records
-from ..formats._run import Run, UnknownFormatError
+from ..formats._run import LoggedRun, UnknownFormatError
 from .identity import take_stored_ids
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -101,7 +101,7 @@ class _Importer:
         self._scope = scope
         self.report = ImportReport()
         #: The runs that are read and not yet written, each with its file's name.
-        self._waiting: deque[tuple[str, Run]] = deque()
+        self._waiting: deque[tuple[str, LoggedRun]] = deque()
 
     def read(self, name: str) -> Iterator[ReasoningTrace]:
         if name != "-" and Path(name).is_dir():
@@ -194,8 +194,8 @@ class _Importer:
         except InvalidInputError as error:
             return str(error)
 
-    def _checked(self, run: Run | Problem) -> Run | Problem:
-        if isinstance(run, Run):
+    def _checked(self, run: LoggedRun | Problem) -> LoggedRun | Problem:
+        if isinstance(run, LoggedRun):
             try:
                 run.trace = self.handle.intake.whole_trace(run.trace)
             except InvalidInputError as error:

@@ -17,7 +17,7 @@ from ._envelope import Envelope, open_envelope, with_items
 from ._fields import TIME_KEYS, content_id, malformed, prefix_ids, quoted, time_in
 from ._messages import OPENAI_CHAT, Message, dialect_of
 from ._refusals import refuse_unread_format
-from ._run import Run
+from ._run import LoggedRun
 from ._threads import user_turns
 from ._transcript import Transcript
 
@@ -26,7 +26,7 @@ _WHOLE_RUN_KEYS = ("id", "success", "reward", "outcome")
 _VERDICTS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": None}
 
 
-def read(record: Any) -> list[Run]:
+def read(record: Any) -> list[LoggedRun]:
     """One run, or one for each prompt where the messages tell their runs apart."""
     with malformed("chat log", record, _shapes.MESSAGE):
         refuse_unread_format(record)
@@ -52,7 +52,7 @@ def _identify(record: Any, envelope: Envelope) -> tuple[UUID, list[UUID]]:
     return content_id([given, envelope.items]), prefix_ids(lambda items: [given, items], envelope.items)
 
 
-def _runs_of_history(envelope: Envelope) -> list[Run]:
+def _runs_of_history(envelope: Envelope) -> list[LoggedRun]:
     """A framework's history accumulates, so each run's id comes from its own prompt and not from the whole."""
     first = next(message for message in envelope.messages if message.run_id)
     session = first.session_id or str(content_id(first.run_id))
@@ -87,7 +87,7 @@ def _split_at_prompts(messages: list[Message]) -> list[list[Message]]:
     return runs
 
 
-def _run(id: UUID, messages: list[Message], record_fields: dict[str, Any]) -> Run:
+def _run(id: UUID, messages: list[Message], record_fields: dict[str, Any]) -> LoggedRun:
     fields = dict(record_fields)
     transcript = Transcript()
     transcript.note_time(time_in(fields))
@@ -111,7 +111,7 @@ def _run(id: UUID, messages: list[Message], record_fields: dict[str, Any]) -> Ru
     )
     if outcome is None:
         trace.outcome = _structured_answer(trace) or trace.outcome
-    return Run(trace, warnings=transcript.warnings())
+    return LoggedRun(trace, warnings=transcript.warnings())
 
 
 def _structured_answer(trace: ReasoningTrace) -> str | None:

@@ -20,7 +20,7 @@ from ._fields import malformed, quoted, without_secrets
 from ._messages import is_message
 from ._records import Found, records
 from ._refusals import refuse_unread_format
-from ._run import Run, UnknownFormatError
+from ._run import LoggedRun, UnknownFormatError
 from ._session import Session, Turn
 from ._spans import Span, runs_from
 
@@ -51,7 +51,7 @@ def read(record: Any) -> list[ReasoningTrace]:
         InvalidInputError: The format is not one that we read, or any part of the record is malformed.
     """
     found = list(read_records(_as_records(record)))
-    runs = [run for run in found if isinstance(run, Run)]
+    runs = [run for run in found if isinstance(run, LoggedRun)]
     if problem := next((problem for problem in found if isinstance(problem, Problem)), None):
         raise problem.error
     if not runs:
@@ -70,7 +70,7 @@ def _as_records(record: Any) -> Iterable[Found]:
     return enumerate((storable(item, "The record") for item in items), 1)
 
 
-def read_records(found: Iterable[Found]) -> Iterator[Run | Problem]:
+def read_records(found: Iterable[Found]) -> Iterator[LoggedRun | Problem]:
     """The runs in one file's records, each as soon as it is whole."""
     reader = _FileReader()
     for line, record in found:
@@ -89,11 +89,11 @@ class _FileReader:
         #: Lines of no known type, which may yet turn out to open a session.
         self._unknown: list[Problem] = []
 
-    def add(self, line: int, record: Any) -> Iterator[Run | Problem]:
+    def add(self, line: int, record: Any) -> Iterator[LoggedRun | Problem]:
         yield from _attempt(line, lambda: self._read(line, record))
         yield from self._ended_turns()
 
-    def close(self) -> Iterator[Run | Problem]:
+    def close(self) -> Iterator[LoggedRun | Problem]:
         if self._session is None:
             yield from self._unknown
         for session in self._sessions:
@@ -104,7 +104,7 @@ class _FileReader:
         if self._spans is not None:
             yield from _attempt(1, lambda: _read_spans(self._spans or []))
 
-    def _read(self, line: int, record: Any) -> list[Run]:
+    def _read(self, line: int, record: Any) -> list[LoggedRun]:
         if isinstance(record, InvalidInputError):
             raise record
         if isinstance(record, list):
@@ -140,14 +140,14 @@ class _FileReader:
         known = next((session for session in self._sessions if session.recognises(record)), None)
         return known or (self._session if "type" in record and not path_to_messages(record) else None)
 
-    def _ended_turns(self) -> Iterator[Run | Problem]:
+    def _ended_turns(self) -> Iterator[LoggedRun | Problem]:
         for session in self._sessions:
             turns, session.ended = session.ended, []
             for turn in turns:
                 yield from _attempt(turn.line, partial(_read_turn, session, turn))
 
 
-def _attempt(line: int, read: Callable[[], list[Run]]) -> Iterator[Run | Problem]:
+def _attempt(line: int, read: Callable[[], list[LoggedRun]]) -> Iterator[LoggedRun | Problem]:
     try:
         runs = read()
     except InvalidInputError as error:
@@ -167,37 +167,37 @@ def _is_chat_log(record: dict[str, Any]) -> bool:
     return isinstance(record.get("messages") or record.get("traj"), list) and "attributes" not in record
 
 
-def _read_whole_run(record: dict[str, Any]) -> list[Run]:
+def _read_whole_run(record: dict[str, Any]) -> list[LoggedRun]:
     """The formats that have no messages or spans to be read."""
     match record:
         case {"format": "reasoning-memory"}:
-            return [Run(trace, source=Source.EXPORT) for trace in jsonl.read(record)]
+            return [LoggedRun(trace, source=Source.EXPORT) for trace in jsonl.read(record)]
         case {"task": _, "steps": _, "final_answer": _}:
-            return [Run(trace, source=Source.EXPORT) for trace in agent_run.read(record)]
+            return [LoggedRun(trace, source=Source.EXPORT) for trace in agent_run.read(record)]
         case {"schema_version": _, "steps": _, "agent": {"name": "reasoning-memory"}}:
-            return [Run(trace, source=Source.EXPORT) for trace in atif.read(record)]
+            return [LoggedRun(trace, source=Source.EXPORT) for trace in atif.read(record)]
         case {"schema_version": _, "steps": _}:
             return [replace(run, look_in_session=True) for run in atif.runs_in(record)]
     return []
 
 
-def _close(session: Session) -> list[Run]:
+def _close(session: Session) -> list[LoggedRun]:
     with malformed(f"{session.name} session"):
         session.close()
     return []
 
 
-def _read_turn(session: Session, turn: Turn) -> list[Run]:
+def _read_turn(session: Session, turn: Turn) -> list[LoggedRun]:
     with malformed(f"{session.name} session"):
         return [turn.run()]
 
 
-def _read_spans(spans: list[Span]) -> list[Run]:
+def _read_spans(spans: list[Span]) -> list[LoggedRun]:
     with malformed("OpenTelemetry record"):
         found = runs_from(spans)
     if not found:
         raise InvalidInputError(f"None of the {len(spans)} spans has GenAI or OpenInference attributes of a run.")
-    return [Run(run.trace, warnings=list(run.warnings), piece_ids=run.piece_ids) for run in found]
+    return [LoggedRun(run.trace, warnings=list(run.warnings), piece_ids=run.piece_ids) for run in found]
 
 
 def _unknown_format(record: Any) -> UnknownFormatError:

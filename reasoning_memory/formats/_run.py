@@ -14,7 +14,7 @@ class UnknownFormatError(InvalidInputError):
 
 
 @dataclass
-class Run:
+class LoggedRun:
     """A trace, with what is needed to know it again and what the user should be told about it."""
 
     trace: ReasoningTrace

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from .._store.views import Source
 from ._messages import Message
-from ._run import Run
+from ._run import LoggedRun
 from ._transcript import Transcript
 
 
@@ -26,7 +26,7 @@ class Turn:
     #: The kind of error and what the log says of it, if the turn ended in one.
     failure: tuple[str, str] | None = None
 
-    def run(self) -> Run:
+    def run(self) -> LoggedRun:
         """A session does not say whether the work was good, so a turn that did not fail has an unknown outcome."""
         transcript = Transcript()
         for message in self.messages:
@@ -46,7 +46,7 @@ class Turn:
             error_kind=error_kind,
             outcome=error,
         )
-        return Run(trace, self.line, Source.GROWING_LOG, transcript.warnings())
+        return LoggedRun(trace, self.line, Source.GROWING_LOG, transcript.warnings())
 
 
 class Session(ABC):

@@ -12,7 +12,7 @@ from . import _shapes
 from ._fields import content_id, malformed, objects_in, parse_time, quoted, split_content
 from ._messages.usage import reasoning_in, token_usage
 from ._results import end_call, result_value
-from ._run import Run
+from ._run import LoggedRun
 from ._transcript import Transcript
 
 __all__ = ["read", "write"]
@@ -28,7 +28,7 @@ def read(record: Any) -> list[ReasoningTrace]:
     return [run.trace for run in runs_in(record)]
 
 
-def runs_in(record: Any) -> list[Run]:
+def runs_in(record: Any) -> list[LoggedRun]:
     with malformed("ATIF trajectory", record, _shapes.ATIF):
         if not record["schema_version"].startswith("ATIF-v1."):
             raise InvalidInputError(f"{quoted(record['schema_version'])} is not supported; ATIF-v1.x is.")
@@ -49,7 +49,7 @@ def runs_in(record: Any) -> list[Run]:
         )
         inherited = {name: record.get(name) for name in ("schema_version", "session_id")}
         children = objects_in(record.get("subagent_trajectories"), "subagent_trajectories")
-        run = Run(trace, warnings=transcript.usage_warnings())
+        run = LoggedRun(trace, warnings=transcript.usage_warnings())
         return [run, *(run for child in children for run in runs_in(inherited | child))]
 
 

@@ -13,7 +13,7 @@ from reasoning_memory.backend import PASSAGE_MARK, RunEntry, fix_keys_of, scope_
 
 from ._filters import facet_key
 from ._graph import STORE_NODE, TRACKED, UNINDEXED, lock, note_change, trace_columns, trace_from
-from ._server import Run, Server
+from ._server import RunCypher, Server
 
 # An ending is looked for this far back, since its time is taken before its transaction commits.
 _MARGIN = "duration({seconds: 60})"
@@ -91,7 +91,7 @@ async def update(server: Server, ids: Sequence[UUID]) -> None:
     )
 
 
-async def _store_entries(run: Run, ids: list[str]) -> None:
+async def _store_entries(run: RunCypher, ids: list[str]) -> None:
     """Every write of ours locks its trace, so none can come between reading a run here and storing its entry."""
     rows = await run(
         f"""UNWIND $ids AS id MATCH (t:ReasoningTrace {{id: id}}) {lock("t")}

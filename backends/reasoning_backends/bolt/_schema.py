@@ -9,7 +9,7 @@ from typing import NamedTuple
 from reasoning_memory import StorageError, StorageFormatError
 
 from ._graph import STORE_NODE, WORD_INDEX, lock, note_change
-from ._server import IndexInUseError, Run, Server
+from ._server import IndexInUseError, RunCypher, Server
 
 logger = logging.getLogger("reasoning_memory")
 
@@ -158,7 +158,7 @@ async def _mark_every_run(server: Server) -> None:
 
 
 async def _upgrade(server: Server) -> None:
-    async def upgrade(run: Run) -> None:
+    async def upgrade(run: RunCypher) -> None:
         rows = await run(f"MERGE {STORE_NODE} {lock('store')} RETURN store.format")
         for migration in MIGRATIONS[_checked(rows[0][0], server) :]:
             for statement in migration:

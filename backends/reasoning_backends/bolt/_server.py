@@ -36,7 +36,7 @@ class IndexInUseError(StorageError):
     """An index cannot be dropped, because a constraint owns it."""
 
 
-class Run(Protocol):
+class RunCypher(Protocol):
     """Runs one Cypher statement and gives its rows."""
 
     async def __call__(self, cypher: str, /, **parameters: Any) -> list[Any]: ...
@@ -105,7 +105,7 @@ class Server:
         """One statement as its own transaction, in one round trip. It must be safe to run twice."""
         return await self._detached(lambda session: _runner(session)(cypher, **parameters))
 
-    async def transact(self, work: Callable[[Run], Awaitable[T]]) -> T:
+    async def transact(self, work: Callable[[RunCypher], Awaitable[T]]) -> T:
         """Several statements as one transaction. `work` must be safe to run twice."""
 
         async def attempt(session: neo4j.AsyncSession) -> T:
@@ -139,7 +139,7 @@ class Server:
         from transaction timeouts. Cancelling drops the connection, which does end the change.
         """
 
-        async def done_in_time(run: Run) -> bool:
+        async def done_in_time(run: RunCypher) -> bool:
             try:
                 await asyncio.wait_for(run(cypher), seconds)
             except TimeoutError:
@@ -226,7 +226,7 @@ class Server:
         return StorageError(f"Neo4j at {self.address} failed: {reason}")
 
 
-def _runner(target: neo4j.AsyncSession | neo4j.AsyncTransaction) -> Run:
+def _runner(target: neo4j.AsyncSession | neo4j.AsyncTransaction) -> RunCypher:
     async def run(cypher: str, /, **parameters: Any) -> list[Any]:
         # Pinned, because a database of 2026 may default to Cypher 25.
         result = await target.run(f"CYPHER 5 {cypher}", parameters)

@@ -14,7 +14,7 @@ from reasoning_memory.backend import ToolCounts, TraceQuery, from_micros, to_mic
 
 from ._filters import conditions
 from ._graph import lock, micros_of, time_from
-from ._server import Run, Server
+from ._server import RunCypher, Server
 
 _SUMS = ("total_calls", "successful_calls", "failed_calls", "timed_calls", "total_duration_ms")
 
@@ -67,12 +67,12 @@ def _sums(name: str, calls: Sequence[ToolCall]) -> list[int]:
     return [getattr(counts, field) for field in _SUMS]
 
 
-async def apply(run: Run, added: Iterable[ToolCall], removed: Iterable[ToolCall]) -> None:
+async def apply(run: RunCypher, added: Iterable[ToolCall], removed: Iterable[ToolCall]) -> None:
     if rows := changes(added, removed):
         await run(f"UNWIND $changes AS change {APPLY_CHANGE}", changes=rows)
 
 
-async def forget_last_use(run: Run, removed: Iterable[ToolCall]) -> None:
+async def forget_last_use(run: RunCypher, removed: Iterable[ToolCall]) -> None:
     """Looks through a tool's calls only if its latest was among those removed."""
     if rows := changes(removed):
         await run(

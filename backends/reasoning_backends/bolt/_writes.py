@@ -40,7 +40,7 @@ from ._graph import (
     trace_columns,
     trace_from,
 )
-from ._server import IdTakenError, Run, Server
+from ._server import IdTakenError, RunCypher, Server
 
 
 def _copied(row: str, *names: str) -> str:
@@ -178,7 +178,9 @@ async def add_call(server: Server, call: ToolCall, observation: str | None, mark
     return call if rows else None
 
 
-async def update_trace(run: Run, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
+async def update_trace(
+    run: RunCypher, trace_id: UUID, change: TraceChange, step_mark: str | None
+) -> ReasoningTrace | None:
     match = "MATCH (t:ReasoningTrace {id: $id})"
     if not (rows := await run(f"{match} {note_change('t')} RETURN {TRACE}", id=str(trace_id))):
         return None
@@ -206,7 +208,7 @@ async def update_trace(run: Run, trace_id: UUID, change: TraceChange, step_mark:
     return trace
 
 
-async def update_step(run: Run, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
+async def update_step(run: RunCypher, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
     match = "MATCH (t)-[:HAS_STEP]->(s:ReasoningStep {id: $id})"
     if not (rows := await run(f"{match} {note_change('t')} {lock('s')} RETURN {STEP}", id=str(step_id))):
         return None
@@ -223,7 +225,7 @@ async def update_step(run: Run, step_id: UUID, change: StepChange, mark: str) ->
     return step
 
 
-async def update_call(run: Run, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
+async def update_call(run: RunCypher, call_id: UUID, change: Callable[[ToolCall], ToolCall]) -> ToolCall | None:
     match = "MATCH (t)-[:HAS_STEP]->(s)-[:USES_TOOL]->(c:ToolCall {id: $id})"
     if not (rows := await run(f"{match} {note_change('t')} {lock('c')} RETURN {CALL}", id=str(call_id))):
         return None
@@ -240,7 +242,7 @@ async def update_call(run: Run, call_id: UUID, change: Callable[[ToolCall], Tool
 
 
 async def put_traces(
-    run: Run, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, Vector | None]
+    run: RunCypher, traces: Sequence[ReasoningTrace], mark: str, vectors: Mapping[UUID, Vector | None]
 ) -> None:
     plan = VectorPlan(traces, mark, vectors)
 
@@ -280,7 +282,7 @@ async def put_traces(
             )
 
 
-async def merge_traces(run: Run, merges: Sequence[Merge], mark: str) -> None:
+async def merge_traces(run: RunCypher, merges: Sequence[Merge], mark: str) -> None:
     # Only a node can be locked, so one stands in for each missing trace until it is written, or deleted below.
     rows = await run(
         f"""UNWIND $ids AS id MERGE (t:ReasoningTrace {{id: id}}) ON CREATE SET t._missing = true {lock("t")}
@@ -298,7 +300,7 @@ async def merge_traces(run: Run, merges: Sequence[Merge], mark: str) -> None:
 
 
 async def extend_trace(
-    run: Run, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
+    run: RunCypher, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
 ) -> ReasoningTrace | None:
     rows = await run(
         f"""MATCH (t:ReasoningTrace {{id: $id}}) {lock("t")}
@@ -328,7 +330,7 @@ async def extend_trace(
     return await update_trace(run, trace_id, change, None)  # Last, since it ties entities to the last step.
 
 
-async def delete_traces(run: Run, trace_ids: Sequence[UUID]) -> int:
+async def delete_traces(run: RunCypher, trace_ids: Sequence[UUID]) -> int:
     ids = sorted(map(str, set(trace_ids)))
     removed = await _remove_steps(run, ids)
     rows = await run(
@@ -339,6 +341,6 @@ async def delete_traces(run: Run, trace_ids: Sequence[UUID]) -> int:
     return int(rows[0][0])
 
 
-async def _remove_steps(run: Run, trace_ids: list[str]) -> list[ToolCall]:
+async def _remove_steps(run: RunCypher, trace_ids: list[str]) -> list[ToolCall]:
     """Gives what the statistics knew of the calls that went with them."""
     return [read_call(call) for (call,) in await run(_REMOVE_STEPS, ids=trace_ids)] if trace_ids else []
