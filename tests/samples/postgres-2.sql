@@ -143,11 +143,15 @@ DECLARE
     locked uuid[];
 BEGIN
     LOOP
-        locked := ARRAY(SELECT id FROM "graded".traces WHERE id = ANY (ids) ORDER BY id FOR NO KEY UPDATE);
-        -- A trace that was replaced during the wait is a new row, which only a second look finds.
-        IF cardinality(locked) = (SELECT count(*) FROM "graded".traces WHERE id = ANY (ids)) THEN
-            RETURN locked;
-        END IF;
+        BEGIN
+            locked := ARRAY(SELECT id FROM "graded".traces WHERE id = ANY (ids) ORDER BY id FOR NO KEY UPDATE);
+            IF cardinality(locked) = (SELECT count(*) FROM "graded".traces WHERE id = ANY (ids)) THEN
+                RETURN locked;
+            END IF;
+            RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN
+            NULL;
+        END;
     END LOOP;
 END $$;
 SET default_tablespace = '';
@@ -392,7 +396,7 @@ c9aa5b0d-5a6d-5fda-984c-ff22bd50b938	f7434564-ade6-588c-9ced-dd01a3022864	2026-0
 40e29776-dd22-56d4-b359-77d58c6121ba	f7434564-ade6-588c-9ced-dd01a3022864	2026-01-03 00:00:00+00	3	t	\N	\N	\N	\N	\N	\N
 \.
 COPY graded.store_format (version, id, embedder, dimensions) FROM stdin;
-2	10510d61-9c0a-424f-9bd6-67dba8a3f7dc	angles	8
+2	44878f17-60fd-45d0-aa6a-92353d0100a8	angles	8
 \.
 COPY graded.tool_counts (tool, slot, total_calls, successful_calls, failed_calls, timed_calls, total_duration_ms) FROM stdin;
 -7995889175755213012	0	2	0	2	0	0
