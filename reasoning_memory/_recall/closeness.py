@@ -8,13 +8,13 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .._embedding.english import count_english_words
-from .._index.words import count_words
+from .._index.run_words import token_of, word_code
 from .._model.records import ReasoningTrace
 from .._runtime.threads import in_thread
 from .._search.catalogue import Catalogue
 from .._search.matching import MOST_WORDS_LOOKED_UP, Matcher, Matches, Relevance, words_by_token
 from ..backend import RunEntry, RunWords, TraceQuery
-from .subjects import from_latest_subject, refers_back, subject_words
+from .subjects import from_latest_subject, is_only_small_talk, refers_back, subject_words
 
 # An unrelated run costs tokens and can mislead, so recall asks for more than `find` does.
 _CLOSE_IN_MEANING = 0.4
@@ -24,11 +24,15 @@ _CLOSE_IN_WORDS_ALONE = 0.35
 # Where all tasks follow one template, its words weigh nothing and a new id weighs everything. So plain counting helps.
 _SHARE_OF_WORDS_SAID = 0.8
 _CLOSE_IN_SPELLING = 0.45
+# Of the words that are no small talk: the share that a run must hold, and the share that is enough by itself.
+_SHARE_OF_SUBJECT = 0.25
+_MOST_OF_SUBJECT = 0.6
 _SPELLING_LOOKED_AT = 400
 _MANY_REPEATS = 25
 _LATEST_REPEATS = 5
 # How much of a run's score comes from the newest turn, and not from the whole conversation.
 _WEIGHT_OF_NEWEST_TURN = 0.6
+_WEIGHT_OF_FOLLOW_UP = 0.25
 
 
 class Candidate(NamedTuple):
@@ -59,13 +63,17 @@ async def close_runs(
         return _Search(matches, await _close_among(catalogue, matches, text))
 
     lead, *earlier = turns if len(turns) == 1 else from_latest_subject(turns)
+    if is_only_small_talk(lead):
+        return []
     by_lead = await search(lead)
     found = list(by_lead.close.values())
     if earlier:
         # Newest first, because only the start of a long text is matched. If the lead has found its subject, the rest of
         # the conversation only has to put those runs in order, which spares a second search.
         only = by_lead.matches.relevance if by_lead.close and not refers_back(lead) else ()
-        found = _led_by(lead, by_lead, await search("\n".join([lead, *earlier]), only))
+        # A turn that leans on the earlier ones would drown them with its own words, which every conversation has.
+        context = earlier if refers_back(lead) else [lead, *earlier]
+        found = _led_by(lead, by_lead, await search("\n".join(context), only))
     return sorted(found, key=lambda run: (run.score, run.trace.started_at, run.trace.id), reverse=True)
 
 
@@ -84,7 +92,7 @@ def _led_by(lead: str, by_lead: _Search, by_all: _Search) -> list[Candidate]:
     """The runs that are close to the leading turn, and those close to the conversation if the turn carries it on."""
     # In another language, small talk cannot be told from a new subject on which there is no run.
     may_follow_up = refers_back(lead) or not count_english_words(lead)
-    subject = list(words_by_token(" ".join(subject_words(lead))))
+    subject = _subject_tokens(lead)
 
     def bears_on_lead(run: Candidate) -> bool:
         cosine = by_lead.matches.relevance.get(run.trace.id, Relevance(0)).cosine or 0
@@ -92,7 +100,7 @@ def _led_by(lead: str, by_lead: _Search, by_all: _Search) -> list[Candidate]:
 
     keeps_all = may_follow_up and not by_lead.close
     kept = {id: run for id, run in by_all.close.items() if keeps_all or bears_on_lead(run)} | by_lead.close
-    weight = 1 - _WEIGHT_OF_NEWEST_TURN if refers_back(lead) else _WEIGHT_OF_NEWEST_TURN
+    weight = _WEIGHT_OF_FOLLOW_UP if refers_back(lead) else _WEIGHT_OF_NEWEST_TURN
     return [
         run._replace(score=weight * by_lead.score_of(id) + (1 - weight) * by_all.score_of(id))
         for id, run in kept.items()
@@ -106,11 +114,27 @@ async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dic
     # Most languages change their words' endings far more than English does, so whole words often fail to match.
     doubtful = set() if count_english_words(text) else {id for id in relevance if relevance[id].cosine is None}
     spelling = _spelling_of(text)
+    subject = _subject_tokens(text)
+
+    def is_close(trace: ReasoningTrace) -> bool:
+        words = matches.words[trace.id]
+        says_most = bool(subject) and _share_said(words, subject) >= _MOST_OF_SUBJECT
+        if trace.id in doubtful and (says_most or _are_spelled_alike(spelling, _spelling_of(trace.task))):
+            return True
+        # "I would like to" is the same in any request, and a run whose task is "yes" may have done anything.
+        if subject and (trace.id in doubtful or is_only_small_talk(trace.task)):
+            return trace.id in strong and _share_held(words, subject) >= _SHARE_OF_SUBJECT
+        return trace.id in strong
+
     return {
         trace.id: Candidate(trace, relevance[trace.id].score, matches.words[trace.id])
         for trace in await catalogue.backend.get_traces(list(strong | doubtful), with_steps=False)
-        if trace.id in strong or _are_spelled_alike(spelling, _spelling_of(trace.task))
+        if is_close(trace)
     }
+
+
+def _subject_tokens(text: str) -> list[str]:
+    return [token_of(word_code(word)) for word in subject_words(text)]
 
 
 def _is_strong(relevance: Relevance, words: RunWords, tokens: Sequence[str]) -> bool:
@@ -125,9 +149,14 @@ def _share_said(words: RunWords, tokens: Sequence[str]) -> float:
     return sum(words.occurrences(token)[0] > 0 for token in tokens) / len(tokens)
 
 
+def _share_held(words: RunWords, tokens: Sequence[str]) -> float:
+    """The share of the words that occur anywhere in the run."""
+    return sum(any(words.occurrences(token)) for token in tokens) / len(tokens)
+
+
 def _spelling_of(text: str) -> set[str]:
     """Each three letters in a row of the longer words. Scripts without spaces are matched in pieces already."""
-    words = [word for word in count_words(text[:_SPELLING_LOOKED_AT]) if len(word) > 3 and word.isalpha()]
+    words = [word for word in subject_words(text[:_SPELLING_LOOKED_AT]) if len(word) > 3 and word.isalpha()]
     return {word[at : at + 3] for word in words for at in range(len(word) - 2)}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .._index.words import UNSPACED, count_words, fold
 
-# Words that say nothing of what is wanted: grammar, assent, and the names of what a user is asked to identify.
+# Words that say nothing of what is wanted: grammar, assent and politeness.
 _SMALL_TALK = frozenset(
     fold(
         """a an the i me my mine we us our you your it its that this these those them they he she his her one ones
@@ -13,21 +13,38 @@ _SMALL_TALK = frozenset(
         to of in on at for with by from as and or but if so then than not no nope yes yeah yep yup ok okay sure fine
         good great perfect right correct exactly please thanks thank go ahead proceed continue confirm confirmed just
         sounds looks works let lets try again all both first second last here there now hi hello hey oh well sorry
-        what how about also too like want need think know id number code name email address user account phone
+        what how about also too like want need think know hey really actually unfortunately certainly course still
+        moment remember recall handy help assist using
         ja nein bitte danke gerne genau gut weiter mach machen sie das ist mein meine nummer lautet
+        ich möchte würde kannst können du mir mich ein eine einen der den dem und
         oui non merci accord vas y allez continuez mon ma est le numéro c ça vous plaît il
+        je veux voudrais pouvez un une la de
         sí vale gracias por favor adelante claro mi es el número sim não obrigado obrigada pode meu é grazie vai
-        да нет хорошо спасибо пожалуйста давай давайте продолжай продолжайте мой номер это نعم لا شكرا حسنا تابع"""
+        quiero quisiera necesito puedes una quero gostaria vorrei voglio
+        да нет хорошо спасибо пожалуйста давай давайте продолжай продолжайте мой номер это
+        я мне мою мои хочу хотел хотела бы нужно можете на в и نعم لا شكرا حسنا تابع أريد أود من فضلك أرجو"""
     ).split()
 )
+# What a user is asked to identify themselves by.
+_IDENTIFIERS = frozenset({"id", "ids", "number", "code", "name", "email", "address", "user", "account", "phone"})
 _UNSPACED_SMALL_TALK = re.compile(
     "好的|是的|可以|继续|谢谢|确认|我的|号码|编号|[请是好对吧]|はい|いいえ|お願いします|続けて|ください|です"
     "|네|예|아니요|계속|진행|해 ?주세요|감사합니다|입니다|ใช่|ครับ|ค่ะ|ตกลง|ขอบคุณ"
+    "|我想|我要|帮我|싶습니다|싶어요|주세요|กรุณา|ต้องการ|อยาก|ช่วย|ของฉัน|ฉัน"
 )
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 # Ids, numbers, dates and addresses.
 _VALUE = re.compile(rf"(?<![^\s{UNSPACED}])[^\s{UNSPACED}]*[\d@][^\s{UNSPACED}]*")
-_REFERS_BACK = re.compile(r"^\W*(yes|no|ok|okay|sure|and|but)\b|\b(it|that|those|them|instead|same|too)\b", re.I)
+# "My booking number", "it's Ann Lee" and "look it up" answer the agent's question of who is asking.
+_IDENTIFYING = re.compile(
+    r"\b(?i:(my|our|the) \w+ (ids?|numbers?)|look (it|that|them|those) up)\b"
+    r"|\b(?i:it['\u2019]s|i['\u2019]m|i am|name is|this is)( [A-Z][a-z]+)+"
+)
+_REFERS_BACK = re.compile(
+    r"^\W*(yes|no|ok|okay|sure|certainly|of course|well|and|but|unfortunately)\b"
+    r"|^\W*i (see|understand|do ?n['\u2019o]t)\b|\b(it|that|those|them|instead|same|too)\b",
+    re.IGNORECASE,
+)
 _FEWEST_SUBJECT_WORDS = 2
 # Only the start of a turn is matched.
 _LOOKED_AT = 2000
@@ -35,16 +52,30 @@ _LOOKED_AT = 2000
 
 def subject_words(turn: str) -> list[str]:
     """The turn's words, without its values and its small talk."""
-    text = _UNSPACED_SMALL_TALK.sub(" ", _VALUE.sub(" ", turn[:_LOOKED_AT]))
-    return [word for word in count_words(text) if word not in _SMALL_TALK and not _UNSPACED_LETTER.fullmatch(word)]
+    words = _without_small_talk(_VALUE.sub(" ", _IDENTIFYING.sub(" ", turn[:_LOOKED_AT])))
+    return [word for word in words if word not in _IDENTIFIERS and not _UNSPACED_LETTER.fullmatch(word)]
+
+
+def has_subject(turn: str) -> bool:
+    """True if the turn says enough to be matched by itself."""
+    return len(subject_words(turn)) >= _FEWEST_SUBJECT_WORDS
+
+
+def is_only_small_talk(turn: str) -> bool:
+    """True for "yes, go ahead", which means something else in each conversation. "What is 17 * 23?" has values."""
+    return not _without_small_talk(turn[:_LOOKED_AT])
+
+
+def _without_small_talk(text: str) -> list[str]:
+    return [word for word in count_words(_UNSPACED_SMALL_TALK.sub(" ", text)) if word not in _SMALL_TALK]
 
 
 def from_latest_subject(turns: Sequence[str]) -> list[str]:
-    """The turns, newest first, without the latest ones that have no subject, such as "yes" or "my id is 123"."""
+    """The turns, newest first, from the latest one that has a subject, and without such as "yes" or "my id is 123"."""
     newest_first = [turn for turn in reversed(turns) if turn.strip()]
     for position, turn in enumerate(newest_first):
-        if len(subject_words(turn)) >= _FEWEST_SUBJECT_WORDS:
-            return newest_first[position:]
+        if has_subject(turn):
+            return [earlier for earlier in newest_first[position:] if subject_words(earlier)]
     return ["\n".join(newest_first)]
 
 
