@@ -4,10 +4,9 @@ from collections.abc import Collection, Sequence
 from itertools import zip_longest
 from uuid import UUID
 
-from .._index.run_text import requests_of
 from .._model.records import UNTIMED_KEY, ReasoningTrace, ToolCallStatus, calls_of
+from .dialogue import request_line
 from .highlights import Highlight, Need, highlights_of
-from .lines import line
 from .standing import Standing, standing_of
 
 _SOLVED = "Similar tasks that were solved. Use the same form, with the values of the new task:"
@@ -18,8 +17,6 @@ _STANDINGS = {
     Standing.UNKNOWN: "outcome unknown",
 }
 _REQUEST_LENGTH = 400
-# Later turns are mostly ids and assent, and would take the room of the reasons for what was done.
-_CONVERSATION_LENGTH = 260
 
 
 class _Example:
@@ -29,15 +26,14 @@ class _Example:
         self.id = trace.id
         self.standing = standing_of(trace) or Standing.UNKNOWN
         self.heading = _SOLVED if self.standing is Standing.JUDGED else _UNCHECKED
-        self.waiting = highlights_of(trace, outdated)
+        request = request_line(trace, request_length)
+        self.waiting = highlights_of(trace, outdated, request)
         date = f"{'imported ' if trace.metadata.get(UNTIMED_KEY) else ''}{trace.started_at.date()}"
-        task, *later_turns = requests_of(trace)
-        request = line(" / ".join([task, *later_turns]), min(request_length, max(len(task), _CONVERSATION_LENGTH)))
         self._opening = f"\n({date}, {_STANDINGS[self.standing]})\nTask: {request}"
         worked = [call for call in calls_of(trace) if call.status == ToolCallStatus.SUCCESS]
         self._outdated = sum(call.id in outdated for call in worked)
         self._calls_left_out = len(worked)
-        self._lines: dict[int, str] = {}
+        self._lines: dict[float, str] = {}
 
     def text(self) -> str:
         count, calls = self._calls_left_out, "call" if self._calls_left_out == 1 else "calls"
@@ -69,12 +65,14 @@ def examples_text(traces: Sequence[ReasoningTrace], outdated: Collection[UUID], 
     for trace in traces:
         example = _Example(trace, outdated, request_length)
         left = room - len(_sections([*shown, example]))
-        # An example says all of its gist before the next is let in, since half of what a run did can mislead.
-        first, *rest = example.next_of(Need.GIST)
-        if (growth := example.add(first, left)) is not None:
+        fitted = []
+        for highlight in example.next_of(Need.GIST):
+            growth = example.add(highlight, left)
+            fitted.append(growth is not None)
+            left -= growth or 0
+        # Half of what a run did can mislead, so only the best example may lack some of its gist.
+        if all(fitted) or (fitted[0] and not shown):
             shown.append(example)
-            for highlight in rest:
-                growth += example.add(highlight, left - growth) or 0
     left = room - len(_sections(shown))
     for need in Need:
         for turn in zip_longest(*(example.next_of(need) for example in shown)):
