@@ -13,6 +13,7 @@ from ..backend import TraceQuery
 from .closeness import Candidate, close_runs, latest_repeats
 from .duplicates import Duplicates
 from .highlights import deeds_of, main_deeds
+from .moved import without_moved
 from .outdated import OutdatedCalls
 from .pitfalls import pitfalls_worth_showing
 from .preference import by_preference
@@ -72,4 +73,4 @@ async def _examples(
             shown.append(trace)
             if len(shown) == wanted:
                 break
-    return shown, outdated
+    return without_moved(shown), outdated
