@@ -29,7 +29,7 @@ _SMALL_TALK = frozenset(
 _IDENTIFIERS = frozenset({"id", "ids", "number", "code", "name", "email", "address", "user", "account", "phone"})
 _UNSPACED_SMALL_TALK = re.compile(
     "好的|是的|可以|继续|谢谢|确认|我的|号码|编号|[请是好对吧]|はい|いいえ|お願いします|続けて|ください|です"
-    "|네|예|아니요|계속|진행|해 ?주세요|감사합니다|입니다|ใช่|ครับ|ค่ะ|ตกลง|ขอบคุณ"
+    r"|\b[네예]\b|아니요|계속|진행|해 ?주세요|감사합니다|입니다|ใช่|ครับ|ค่ะ|ตกลง|ขอบคุณ"
     "|我想|我要|帮我|싶습니다|싶어요|주세요|กรุณา|ต้องการ|อยาก|ช่วย|ของฉัน|ฉัน"
 )
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
