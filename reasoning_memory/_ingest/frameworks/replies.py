@@ -12,6 +12,9 @@ from ..loop.shown import Record
 _UNIQUE_LENGTH = 16
 _MOST_NAMES = 4000
 
+#: A run's user and its scope.
+Reader = tuple[str | None, str]
+
 _lock = once_per_process(threading.Lock)
 
 
@@ -21,28 +24,28 @@ def unique_names(names: Iterable[object]) -> list[str]:
 
 
 class RecentReplies:
-    """One integration's, in this process. A record is found only for the user whose run it was made for."""
+    """One integration's, in this process. A record is found only for the user and the scope that it was made for."""
 
     def __init__(self) -> None:
         self._records: OrderedDict[bytes, Record] = OrderedDict()
 
-    def keep(self, user: str | None, names: Iterable[object], record: Record) -> None:
+    def keep(self, reader: Reader, names: Iterable[object], record: Record) -> None:
         with _lock():
-            for key in _keys(user, names):
+            for key in _keys(reader, names):
                 self._records.pop(key, None)
                 if record:
                     self._records[key] = record
             while len(self._records) > _MOST_NAMES:
                 self._records.popitem(last=False)
 
-    def find(self, user: str | None, names: Iterable[object]) -> Record | None:
+    def find(self, reader: Reader, names: Iterable[object]) -> Record | None:
         with _lock():
-            for key in _keys(user, names) if self._records else ():
+            for key in _keys(reader, names) if self._records else ():
                 if key in self._records:
                     self._records.move_to_end(key)
                     return self._records[key]
         return None
 
 
-def _keys(user: str | None, names: Iterable[object]) -> list[bytes]:
-    return [hashlib.sha256(ascii((user, name)).encode()).digest() for name in unique_names(names)]
+def _keys(reader: Reader, names: Iterable[object]) -> list[bytes]:
+    return [hashlib.sha256(ascii((reader, name)).encode()).digest() for name in unique_names(names)]

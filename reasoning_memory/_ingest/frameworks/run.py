@@ -24,7 +24,7 @@ from ..._store.store import Store
 from ...formats._endings import Ending, ending_if_cut_off, ending_with, kind_named_in
 from ..loop import Loop
 from ..loop.metadata import facts_of_run
-from ..loop.shown import Additions, Entry
+from ..loop.shown import Additions, Entry, is_for_another, note_user
 from ..outbox import Outbox
 from ..recorder import Recorder
 from .guard import harmless
@@ -77,6 +77,7 @@ class Run:
         self._recorder: Recorder | None = None
         self._metadata = metadata
         self._memory = loop.begin(owner.user, scope_in(metadata))
+        self._reader = owner.user, scope_in(metadata)
         self._session = owner.session
         self._task_id: str | None = None
         self._message_ids: list[str] = []
@@ -121,8 +122,17 @@ class Run:
         self._memory.continue_from({})
 
     def additions(self, entries: Iterable[Entry]) -> Additions:
-        """What earlier requests have added to this prompt. That holds even for a run that is shown nothing new."""
-        return Additions([self._with_record(entry) for entry in entries])
+        """What earlier requests have added to this prompt. That holds even for a run that is shown nothing new.
+
+        Where users share a conversation, what another was shown in an earlier turn is left out. The turn under way
+        keeps its text whoever resumes it, since a provider may refuse to go on with it otherwise.
+        """
+        found = [self._with_record(entry) for entry in entries]
+        task = max((position for position, entry in enumerate(found) if entry.role == "user"), default=0)
+        for position, entry in enumerate(found[:task]):
+            if is_for_another(entry.record, self.owner.user):
+                found[position] = replace(entry, record=None)
+        return Additions(found)
 
     @harmless
     async def prepare(self, additions: Additions, said_before: Sequence[str], system_prompt: str | None) -> None:
@@ -145,11 +155,12 @@ class Run:
         additions.add_recalled(self._recalled)
         calls = self.steps.latest_calls
         additions.add_notes((call.metadata.get("call_id"), self._notes.get(id(call), "")) for call in calls)
+        note_user(additions.record, self.owner.user)
 
     def replied(self, additions: Additions, reply: Entry) -> None:
         """Notes a reply's ids, and what was added ahead of it."""
         self.note_ids(*reply.ids)
-        self._replies.keep(self.owner.user, [*reply.ids, *reply.signatures], additions.record)
+        self._replies.keep(self._reader, [*reply.ids, *reply.signatures], additions.record)
 
     def store_as_it_goes(self) -> None:
         """From now on each change is stored. It does nothing before `prepare`, which may find the run's trace."""
@@ -204,7 +215,7 @@ class Run:
     def _with_record(self, entry: Entry) -> Entry:
         if entry.role != "reply" or entry.record:
             return entry
-        return replace(entry, record=self._replies.find(self.owner.user, [*entry.ids, *entry.signatures]))
+        return replace(entry, record=self._replies.find(self._reader, [*entry.ids, *entry.signatures]))
 
     def _new_failures(self) -> list[ToolCall]:
         failed = [call for call in self.steps.latest_calls if call.status in FAILED_STATUSES and call.error]

@@ -4,9 +4,11 @@ Providers cache a prompt by its start, and some sign a reply together with all t
 added to messages that no reply has followed yet. The reply then carries a record of that text, and each later request
 adds it again in the same places.
 
-A record is `{"task": text, "notes": {result's key: text}}`, with the texts in their marker.
+A record is `{"task": text, "notes": {result's key: text}}`, with the texts in their marker. An integration's also
+has a digest of its run's user, under "user".
 """
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -110,6 +112,17 @@ class Additions:
         return _MOST_SHOWN - sum(map(len, self.texts.values()))
 
 
+def note_user(record: Record, user: str | None) -> None:
+    """Says whose runs a record's texts came from, without naming the user to whoever reads the reply."""
+    if record and user:
+        record["user"] = _digest(user)
+
+
+def is_for_another(record: Any, user: str | None) -> bool:
+    """True if the record's texts came from the runs of a named user other than this one."""
+    return isinstance(record, Mapping) and record.get("user") not in (None, _digest(user))
+
+
 def result_keys(call_ids: Iterable[str | None]) -> list[str]:
     """A name for each result of one reply's calls, to which some providers give one and the same id."""
     keys, counts = [], Counter[str | None]()
@@ -148,6 +161,10 @@ def with_tags(stored: Any) -> Record:
     task, notes = stored.get("task"), stored.get("notes")
     notes = {key: marked(str(note)) for key, note in notes.items()} if isinstance(notes, Mapping) else {}
     return without_empty(task=task and marked(str(task)), notes=notes)
+
+
+def _digest(user: str | None) -> str:
+    return hashlib.sha256(ascii(user).encode()).hexdigest()[:32]
 
 
 def _inside(text: str) -> str:
