@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from ..._embedding.embedders import Embedder
 from ..._model import checks as check
 from ..._model.errors import InvalidInputError, describe
-from ..._model.labels import OTEL_TRACE_KEY
+from ..._model.labels import OTEL_TRACE_KEY, SCOPE_KEY
 from ..._model.records import ReasoningTrace
 from ..._model.turns import without_empty
 from ..._model.values import fields_within_limit
@@ -128,7 +128,9 @@ class Integration(Generic[ContextT]):
             logger.warning("A run is neither stored nor shown anything, as its user is unknown. %s", describe(error))
             owner = Owner(None, None, is_known=False)
         given = {key: value for key, value in (config_metadata or {}).items() if key not in _OWN_KEYS}
-        users = with_scope(self._metadata | fields_within_limit(given), self._scope)
+        given = fields_within_limit(given)
+        # The keyword's values stand, apart from a scope that the run names for itself.
+        users = with_scope(given | self._metadata | without_empty(**{SCOPE_KEY: given.get(SCOPE_KEY)}), self._scope)
         metadata = without_empty(**{OTEL_TRACE_KEY: _otel_trace_id()}, parent_trace_id=outer and str(outer.id)) | users
         return Run(self._outbox, self._loop, self._replies, owner, Steps(opening, agent), metadata)
 

@@ -40,7 +40,11 @@ class Hooks(RunHooks[Any]):
 
     def __init__(self, run: Run, start: Start, users_hooks: RunHooks[Any], users_config: RunConfig) -> None:
         self.run = run
-        self.config = replace(users_config, call_model_input_filter=self._filter, tool_error_formatter=self._format)
+        # The SDK refuses any filter if it has to guard handoffs in a history that the provider keeps.
+        self._may_filter = not (start.is_kept_by_provider and users_config.run_handoff_input_guardrails)
+        self.config = replace(users_config, tool_error_formatter=self._format)
+        if self._may_filter:
+            self.config.call_model_input_filter = self._filter
         self._users_hooks, self._users_config = users_hooks, users_config
         self._agent, self._start = start.agent, start
         self._additions = Additions([])
@@ -51,7 +55,8 @@ class Hooks(RunHooks[Any]):
         self._asked_at: float | None = None
         # A conversation at the provider would show added text as the user's. In a chain of responses it is added in
         # place, which the SDK could not follow through a filter that makes copies.
-        if start.conversation_id or (start.is_kept_by_provider and users_config.call_model_input_filter):
+        has_users_filter = start.is_kept_by_provider and users_config.call_model_input_filter
+        if start.conversation_id or has_users_filter or not self._may_filter:
             run.stay_silent()
 
     async def finish(self, result: RunResultBase, is_paused: bool) -> None:
@@ -89,6 +94,9 @@ class Hooks(RunHooks[Any]):
 
     async def on_llm_start(self, context: Any, agent: Agent[Any], system_prompt: str | None, input_items: Any) -> None:
         await self._users_hooks.on_llm_start(context, agent, system_prompt, input_items)
+        if not self._may_filter:
+            self._take_results(input_items)
+            await self._prepare(input_items, system_prompt)
         self.run.steps.model = self.run.steps.model or self._model_name()
         self._asked_at = time.perf_counter()
 
@@ -134,10 +142,7 @@ class Hooks(RunHooks[Any]):
     async def _with_memory(self, request: ModelInputData) -> ModelInputData | None:
         run, items = self.run, list[Any](request.input)
         self._additions = additions = run.additions(map(_prompt.entry_of, items))
-        if run.has_questions:
-            said = [split_content(items[number].get("content"))[0] for number in user_positions(items)]
-            await run.prepare(additions, said[:-1], request.instructions)
-            run.store_as_it_goes()
+        await self._prepare(items, request.instructions)
         run.add_news(additions)
         changed = _prompt.with_texts(items, additions.texts)
         if self._start.is_kept_by_provider:
@@ -146,6 +151,13 @@ class Hooks(RunHooks[Any]):
                 items[position].update(changed[position])
             return request
         return ModelInputData(changed, request.instructions)
+
+    @harmless
+    async def _prepare(self, items: list[Any], instructions: str | None) -> None:
+        if self.run.has_questions:
+            said = [split_content(items[number].get("content"))[0] for number in user_positions(items)]
+            await self.run.prepare(self._additions, said[:-1], instructions)
+            self.run.store_as_it_goes()
 
     @harmless
     def _replied(self, response: ModelResponse) -> None:
