@@ -13,6 +13,7 @@ from .._embedding.queue import VectorQueue
 from .._model.records import Capability, ReasoningTrace
 from .._runtime.progress import ShowProgress, log_if_long
 from ..backend import Backend, FailureIndex, RunIndex, TraceQuery
+from ..backend._overrides import implements
 from ..backend._queries import LATER_FILTERS, OPTIONAL_FILTERS
 from .filters import Keep, passes
 from .scanned_failures import ScannedFailures
@@ -67,7 +68,7 @@ class Catalogue:
     async def failure_index(self, user: str | None) -> FailureIndex:
         """The failures for one lookup among this user's runs: the backend's own, brought up to date, or else a scan."""
         index = await self.current_index(user)
-        if index and index.failure_index:
+        if index and isinstance(index.failure_index, FailureIndex):  # An older index may use the name for its own.
             return index.failure_index
         finds_failed_tools = index is not None and "failed_tool" in self.backend.applied_filters
         return ScannedFailures(self._scan_source.traces, finds_failed_tools)
@@ -133,7 +134,8 @@ class Catalogue:
 
     async def _update(self, index: RunIndex, ids: Sequence[UUID], user: str | None) -> None:
         """Indexes the small runs together. Indexes the large ones that this lookup needs singly, to bound memory."""
-        if unmeasured := [id for id in ids if id not in self._large]:
+        unmeasured = [id for id in ids if id not in self._large]
+        if unmeasured and implements(index.large_runs, RunIndex.large_runs):
             self._large.update(await index.large_runs(unmeasured, _LARGE_RUN))
         if small := [id for id in ids if id not in self._large]:
             await index.update(small)

@@ -11,14 +11,18 @@ from .._index.facets import canonical
 from .._model.records import Capability, ReasoningTrace
 from ..backend import Backend, TraceQuery, Vector, VectorQuery
 from ..backend._merging import TraceChange
+from ..backend._overrides import implements
 
 _KEY = "reasoning_memory.grade"
+_MERGING = ("merge_traces", "extend_trace")
 
 
 def brought_up_to_date(backend: Backend) -> Backend:
     """The backend itself, or a wrapper around it."""
     if not backend.keeps_grades:
         backend = cast(Backend, _GradesInMetrics(backend))
+    elif not all(implements(getattr(backend, name), getattr(Backend, name)) for name in _MERGING):
+        backend = cast(Backend, _DefaultMerging(backend))
     merges_by_default = getattr(backend.merge_traces, "__func__", None) is Backend.merge_traces
     can_replace = Capability.DELETE in backend.capabilities
     return cast(Backend, _ChangesInTurn(backend)) if merges_by_default and can_replace else backend
@@ -33,7 +37,7 @@ class _ChangesInTurn:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._backend, name)
-        if name not in ("merge_traces", "extend_trace", "update_trace", "delete_traces"):
+        if name not in (*_MERGING, "update_trace", "delete_traces"):
             return found
 
         async def in_turn(*arguments: Any) -> Any:
@@ -43,14 +47,9 @@ class _ChangesInTurn:
         return in_turn
 
 
-class _GradesInMetrics:
-    """Moves what `grade` sets into the trace's metrics on the way in, and back on the way out.
+class _DefaultMerging:
+    """Merges by the seam's defaults, through this wrapper, whatever the backend itself has under those names."""
 
-    Not into its metadata: nothing used to change that, so an older backend's update may leave it out.
-    """
-
-    keeps_grades = True
-    # The defaults, so that they read and write through this wrapper.
     merge_traces = Backend.merge_traces
     extend_trace = Backend.extend_trace
 
@@ -59,6 +58,15 @@ class _GradesInMetrics:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
+
+
+class _GradesInMetrics(_DefaultMerging):
+    """Moves what `grade` sets into the trace's metrics on the way in, and back on the way out.
+
+    Not into its metadata: nothing used to change that, so an older backend's update may leave it out.
+    """
+
+    keeps_grades = True
 
     async def update_trace(self, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
         def packed_change(stored: ReasoningTrace) -> ReasoningTrace:
