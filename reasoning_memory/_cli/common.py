@@ -27,7 +27,9 @@ P = ParamSpec("P")
 StoreOption = Annotated[
     str | None, typer.Option("--store", metavar="URL", help="Default: REASONING_MEMORY_URL, else reasoning.db.")
 ]
-EmbedderOption = Annotated[str, typer.Option("--embedder", metavar="SPEC", help="local, openai:MODEL or none.")]
+EmbedderOption = Annotated[
+    str, typer.Option("--embedder", metavar="SPEC", help="local, openai:MODEL, sentence-transformers:NAME or none.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LimitOption = Annotated[int, typer.Option("--limit", min=0, help="At most this many.")]
 UserOption = Annotated[str | None, typer.Option("--user", help="Only this user.")]

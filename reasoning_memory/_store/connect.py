@@ -101,7 +101,8 @@ def connect(
 
     Args:
         url: A store's URL, or the path of a SQLite file. With none it is `REASONING_MEMORY_URL`, else `reasoning.db`.
-        embedder: "local", "openai:MODEL", an `Embedder` of your own, or None for no search by meaning.
+        embedder: "local", "openai:MODEL", "sentence-transformers:NAME", an `Embedder` of your own, or None for no
+            search by meaning.
         redact: "secrets" masks common keys and passwords before they are stored. A function from text to text is
             applied to every stored text.
         embedder_timeout: The seconds that an embedder other than "local" gets for a batch of texts.
