@@ -55,7 +55,7 @@ class ReasoningSpanProcessor(SpanProcessor):
         shutdown_timeout: float = 30,
     ) -> None:
         handle = StoreHandle(store_or_url, embedder, redact)
-        self._outbox = Outbox(handle, on_trace, limit=max_spans, seconds_to_wait=shutdown_timeout)
+        self._outbox = Outbox(handle, on_trace, limit=max_spans, seconds_to_close=shutdown_timeout)
         # A forked child must not store its parent's runs.
         self._collector = once_per_process(partial(Collector, max_spans))
         self._writer = once_per_process(partial(Writer, self._outbox))

@@ -79,7 +79,8 @@ class Outbox:
         handle: The way to the store.
         on_trace: Gets each trace of a final write, as it was stored.
         limit: How much may wait, by `Job.size`. Past that, runs are dropped.
-        seconds_to_wait: How long a run waits for its write, and how long closing waits for all of them.
+        seconds_to_wait: How long a run waits for its write.
+        seconds_to_close: How long closing the outbox or its store, or the end of the process, waits for all of them.
         logger: Gets the warnings.
 
     Raises:
@@ -93,12 +94,14 @@ class Outbox:
         *,
         limit: int = 1000,
         seconds_to_wait: float = SECONDS_TO_WAIT,
+        seconds_to_close: float = SECONDS_TO_WAIT,
         logger: logging.Logger = logger,
     ) -> None:
         if on_trace is not None and not callable(on_trace):
             raise InvalidInputError(f"on_trace must be a function, not {type(on_trace).__name__}.")
         self.handle, self.trouble = handle, Trouble(logger)
         self._on_trace, self._limit, self._seconds_to_wait = on_trace, limit, seconds_to_wait
+        self._seconds_to_close = seconds_to_close
         self._queue = once_per_process(partial(_Queue, logger))
         _outboxes.add(self)
         handle.have_store_wait_for(self)
@@ -173,7 +176,7 @@ class Outbox:
     async def before_store_closes(self) -> None:
         """Lets what waits be stored first."""
         if self._queue().tasks:
-            await in_thread(partial(self.flush, self._seconds_to_wait))
+            await in_thread(partial(self.flush, self._seconds_to_close))
 
     def close(self) -> None:
         """Stores what waits, as far as there is time, and closes a store that it opened."""
@@ -182,7 +185,7 @@ class Outbox:
             block(self.handle.close())
 
     def _finish(self, since: float) -> None:
-        queue, deadline = self._queue(), since + self._seconds_to_wait
+        queue, deadline = self._queue(), since + self._seconds_to_close
         while not all(task.done() for task in list(queue.tasks)) and time.monotonic() < deadline:
             self.flush(deadline - time.monotonic())
         lost = sum(job.is_final for job in list(queue.unstored))
@@ -190,7 +193,7 @@ class Outbox:
         for task in list(queue.tasks):
             task.cancel()
         if lost:
-            queue.losses.add(lost, f"The store did not take them within {self._seconds_to_wait:g} seconds of the end.")
+            queue.losses.add(lost, f"The store did not take them within {self._seconds_to_close:g} seconds of the end.")
         queue.losses.report()
 
     def _send(self, job: Job, receipt: _Receipt, past_limit: float) -> bool:

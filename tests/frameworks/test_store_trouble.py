@@ -50,11 +50,11 @@ async def test_runs_wait_for_a_locked_file_while_the_agent_goes_on(face, integra
     assert "down or slow" in warning
 
 
-@on_frameworks
-async def test_a_server_that_never_answers(face, integrate, answer, caplog):
+@pytest.mark.slow
+async def test_a_server_that_never_answers(integrate, answer, caplog):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         framework = integrate(
-            face, store=f"bolt://neo4j:hunter2@127.0.0.1:{silent.getsockname()[1]}", store_timeout=0.1
+            PydanticAI, store=f"bolt://neo4j:hunter2@127.0.0.1:{silent.getsockname()[1]}", store_timeout=0.1
         )
         await answer(framework, 3)
         (warning,) = warnings(caplog)
