@@ -51,6 +51,7 @@ def test_a_failed_run_gets_a_lesson_from_its_own_users_nearest_success(url, stor
     assert store.grade(run.id, False, lesson="A person's words.").metadata == {"team": "a"}
 
 
+@pytest.mark.slow
 def test_a_dry_run_asks_nothing_and_a_limit_takes_the_newest(default_store):
     default_store.put_traces(runs := [failed("Old", 0), failed("New", 1)])
     with ScriptedModel([LESSON]) as model:
@@ -80,6 +81,7 @@ def test_what_a_person_does_while_the_model_answers_stands(default_store):
     assert left == [(False, "Mine.", {}), (True, None, {}), (False, "Mine too.", {})]
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_no_lesson_is_not_stored_and_an_error_still_says_what_was_spent(default_store):
     default_store.put_traces([failed(f"Task {number}", -number) for number in range(5)])
     useless = [Reply("Check the", finish_reason="length"), Reply(refusal="No."), " ", "Word. " * 200]

@@ -152,6 +152,7 @@ os._exit(0)"""
         await connect("ledger.db")
 
 
+@pytest.mark.slow
 async def test_all_conversations_are_paged_through(nams):
     await fill(nams.url, [made(f"session {number}", "task") for number in range(200)])
     assert len({trace.session_id for trace in await everything(nams.url)}) == 200

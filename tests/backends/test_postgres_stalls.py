@@ -54,6 +54,7 @@ def pooled_url(postgres, pgbouncer, postgres_url):
         ("pooled", "grade", "begin_change"),
     ],
 )
+@pytest.mark.postgres
 async def test_others_go_on_while_a_client_is_stopped_and_it_recovers(route, work, words, request):
     url = request.getfixturevalue(f"{route}_url")
     await fill(url, [trace := made("s", "apples", tools=["pick"])])

@@ -75,6 +75,7 @@ async def test_a_locked_file_blocks_neither_the_loop_nor_readers():
 
 
 @pytest.mark.parametrize("by_command", [False, True])
+@pytest.mark.slow
 async def test_deleted_text_leaves_the_file(by_command):
     choice = random.Random(0)
     async with connect("runs.db", embedder=AngleEmbedder()) as store:

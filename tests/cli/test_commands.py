@@ -24,6 +24,7 @@ def listed(*options):
     return [trace["task"][1] for trace in json.loads(command("list", "--json", *options).stdout)]
 
 
+@pytest.mark.slow
 def test_list_takes_the_methods_filters(traces):
     assert listed() == list("3210")
     assert listed("--success", "--limit", 1, "--offset", 1) == ["0"]
@@ -45,6 +46,7 @@ def test_show_grade_and_stats(traces):
     ]
 
 
+@pytest.mark.slow
 def test_delete_asks_first(traces):
     assert "Nothing was deleted" in command("delete", "--session", "session 1", status=1).stderr
     assert "Delete 2 traces" in command("delete", "--session", "session 1", input="y\n").stderr
@@ -54,6 +56,7 @@ def test_delete_asks_first(traces):
     assert listed() == []
 
 
+@pytest.mark.slow
 def test_search_suggest_and_reindex():
     refund = made("s", "Cancel my flight and refund it", tools=["cancel"])
     with connect_sync(embedder=None) as store:
@@ -83,6 +86,7 @@ def test_search_suggest_and_reindex():
         (["migrate", "reasoning.db", "./reasoning.db"], "same store", 1),
     ],
 )
+@pytest.mark.slow
 def test_an_error_is_one_line(traces, arguments, cause, status):
     done = command(*arguments, status=status)
     assert (done.stdout, done.stderr.count("\n")) == ("", 1) and cause in done.stderr
@@ -112,6 +116,7 @@ def on_a_terminal(*arguments, columns=160):
     return shown.decode()
 
 
+@pytest.mark.slow
 def test_stored_text_cannot_act_on_a_terminal():
     with connect_sync(embedder=None) as store:
         store.put_traces([trace := made("s", HOSTILE, tools=[HOSTILE])])

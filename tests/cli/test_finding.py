@@ -25,6 +25,7 @@ def answer(*arguments):
     return json.loads(command(*arguments, "--json", "--embedder", "none").stdout)
 
 
+@pytest.mark.slow
 def test_which_runs_mention_a_code(traces):
     assert [(hit["trace"]["task"], hit["step_number"]) for hit in answer("find", "K1NW8N")] == [
         ("2 cancel k1nw8n", None),
@@ -41,6 +42,7 @@ def test_which_prompt_did_better(traces):
     assert command("summary", "--tool", "pay").stdout.split("\n")[1].split()[:5] == ["2", "1", "1", "50.0%", "2"]
 
 
+@pytest.mark.slow
 def test_list_export_and_delete_take_the_same_filters(traces):
     for flags, expected in (
         (["--failed-tool", "pay"], "1"),
@@ -57,6 +59,7 @@ def test_list_export_and_delete_take_the_same_filters(traces):
     assert answer("delete", "--metadata", "prompt=v1", "--yes") == {"deleted": 2}
 
 
+@pytest.mark.slow
 def test_a_lesson_is_given_shown_exported_and_imported(traces):
     id = str(traces[1].id)[:8]
     graded = answer("grade", id, "--lesson", "Ask for the fare class.", "--metadata", "by=ann")
@@ -80,10 +83,12 @@ def test_a_lesson_is_given_shown_exported_and_imported(traces):
         (["grade", "abc"], "--lesson"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_names_its_flag(traces, arguments, cause):
     assert cause in command(*arguments, status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_number_and_its_text_are_told_apart():
     with connect_sync(embedder=None) as store:
         store.put_traces([made("s", repr(value), metadata={"r": value}) for value in (1.1, "1.10", 2, "2")])

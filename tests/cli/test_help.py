@@ -46,6 +46,7 @@ def test_each_help_has_an_example_that_the_command_takes(program, name):
     ],
     ids=lambda text: text[:50],
 )
+@pytest.mark.slow
 def test_an_error_names_flags_and_no_python(line, expected, nams, monkeypatch, capsys):
     with connect_sync(embedder=AngleEmbedder()) as store:
         store.put_traces([rich_trace(0)])

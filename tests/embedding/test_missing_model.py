@@ -35,6 +35,7 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_commands_go_by_words_and_only_the_first_tries_to_download(hub):
     found = command("find", "cancel flight")
     assert TASK in found.stdout and "words only" in found.stderr and "--embedder none" in found.stderr
@@ -45,6 +46,7 @@ def test_commands_go_by_words_and_only_the_first_tries_to_download(hub):
     assert len(hub) > tried
 
 
+@pytest.mark.slow
 def test_mcp_and_the_viewer_say_that_they_went_by_words(hub):
     code = """import asyncio
 from mcp import Client

@@ -14,6 +14,7 @@ PYTHONS_WORDS = re.compile(r"[A-Z]\w+Error|'(int|str|list|dict|NoneType)' object
 
 
 @pytest.mark.parametrize("name", records())
+@pytest.mark.slow
 def test_any_field_of_another_shape_is_read_or_is_refused_with_a_cause(name):
     causes = {}
     for path, record in reshaped(records()[name]):

@@ -116,6 +116,7 @@ async def test_a_chat_outlasts_the_runs_that_it_was_shown(kind, compare, strict,
 
 
 @pytest.mark.parametrize("kind", [long(LangChain), long(OpenAIAgents), PydanticAI, long(OurAgent)])
+@pytest.mark.slow
 async def test_a_second_process_continues_a_chat(kind, open_chat, strict):
     with connect_sync("runs.db", embedder=None) as store:
         store.put_traces(experience())
@@ -433,6 +434,7 @@ async def test_a_fault_of_ours_does_not_reach_the_agent(kind, open_chat, strict,
 
 @on_all
 @pytest.mark.parametrize("trouble", ["full", long("locked"), "slow"])
+@pytest.mark.slow
 async def test_a_store_that_gets_into_trouble_in_mid_chat(kind, trouble, compare, strict, monkeypatch):
     def begin_trouble(chat):
         if trouble == "full":
@@ -458,12 +460,14 @@ async def test_a_store_that_gets_into_trouble_in_mid_chat(kind, trouble, compare
 
 
 @pytest.mark.parametrize("kind", [long(LangChain), long(OpenAIAgents), PydanticAI, OurAgent])
+@pytest.mark.slow
 async def test_a_store_that_never_answers(kind, compare):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         await compare(kind, keywords={"store": f"bolt://a:b@127.0.0.1:{silent.getsockname()[1]}", "store_timeout": 0.1})
 
 
 @on_frameworks
+@pytest.mark.slow
 async def test_a_chat_goes_on_in_a_process_that_has_no_store(kind, compare, strict):
     def restart_without_store(chat):
         Path("notes.db").write_text("These are my notes. " * 100)
@@ -508,6 +512,7 @@ async def test_a_history_that_the_provider_keeps(way, open_chat, strict, store):
 
 
 @pytest.mark.parametrize("change", ["a long result", "the system prompt", "old turns"])
+@pytest.mark.slow
 async def test_our_agent_sends_no_signed_reasoning_whose_prefix_has_changed(change, compare, open_chat, strict):
     def almanac() -> str:
         """The year's tides."""

@@ -41,6 +41,7 @@ async def test_the_index_misses_no_write_that_races_with_it(url):
 
 
 @given(st.text(max_size=12), st.text(max_size=12), st.from_regex(r"[^\W_]{2,5}[-_./][0-9]{2}", fullmatch=True))
+@pytest.mark.slow
 def test_an_identifier_is_found_in_any_text(before, after, identifier):
     with connect_sync(":memory:", embedder=None) as store:
         store.start_trace("s", f"{before} {identifier} {after}")

@@ -64,6 +64,7 @@ async def test_calls_under_two_parents_that_have_not_come_are_two_runs():
 
 
 @pytest.mark.parametrize("one_parent", [False, True])
+@pytest.mark.slow
 async def test_users_stay_apart_before_their_roots_after_the_timeout_and_for_deleting(one_parent):
     ann, bob = two_users()
     if one_parent:
@@ -121,9 +122,14 @@ def calls_counted():
 
 @pytest.mark.parametrize(
     ("shape", "limits"),
-    [("flat", {}), ("graph", {}), ("wrappers", {}), ("root first", {}), ("graph", {"trace_spans": 20})],
+    [
+        ("graph", {}),
+        ("graph", {"trace_spans": 20}),
+        *(pytest.param(shape, {}, marks=pytest.mark.long) for shape in ("flat", "wrappers", "root first")),
+    ],
     ids=str,
 )
+@pytest.mark.slow
 async def test_ten_times_the_steps_cost_the_receiver_about_ten_times_the_work(shape, limits):
     work = []
     for steps in (30, 300):
@@ -138,6 +144,7 @@ async def test_ten_times_the_steps_cost_the_receiver_about_ten_times_the_work(sh
     assert work[1] < 12 * work[0]
 
 
+@pytest.mark.slow
 def test_ten_times_the_steps_cost_the_processor_about_ten_times_the_work():
     work = []
     for steps in (60, 600):
@@ -172,6 +179,7 @@ async def test_a_long_run_shows_each_batch_and_keeps_the_grade_of_a_piece(url):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("shape", ["flat", "graph", "wrappers"])
+@pytest.mark.slow
 async def test_a_long_trace_in_any_order_gives_what_a_file_gives(shape, seed):
     ann, bob = agent_run(1, "ann", first_id=2000, parent=3000), agent_run(1, "bob", first_id=2010, parent=3000, at=1)
     spans = [*long_run(30, shape), *ann, *bob, span(3000, None, 0, 100, {"session.id": "s"})]
@@ -264,6 +272,7 @@ async def test_a_run_with_values_that_nest_too_deeply_is_kept(way, as_text):
 
 
 @on_each_way
+@pytest.mark.slow
 async def test_a_run_with_a_huge_value_is_cut_marked_and_kept(way):
     numbers = json.dumps([1] * 2_000_001)
     called = span(2, 1, 10, 20, tool("sum", f'{{"of": {numbers}, "base": 10}}', numbers))

@@ -66,6 +66,7 @@ def size_of(process, what):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It caps another process's memory, which only Linux can.")
+@pytest.mark.slow
 def test_bodies_of_countless_parts_are_refused_under_a_cap_on_memory():
     with (
         serve_command() as (process, address),

@@ -142,6 +142,7 @@ async def test_an_overloaded_server_gives_503_until_a_stalled_upload_is_cut_off(
         assert await server.send(*agent_run()) is None
 
 
+@pytest.mark.slow
 async def test_an_unfinished_run_survives_kill_9():
     def send(address, spans):
         httpx.post(f"{address}/v1/traces", json=batch(*spans), headers=BEARER, trust_env=False).raise_for_status()

@@ -26,6 +26,7 @@ def runs():
     ]
 
 
+@pytest.mark.slow
 def test_the_commands(runs):
     def answer(*arguments):
         return json.loads(command(*arguments, "--json", "--embedder", "none").stdout)

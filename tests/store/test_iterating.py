@@ -9,6 +9,7 @@ from reasoning_memory.testing._support import AngleEmbedder, made
 @pytest.mark.parametrize("order_dir", ["asc", "desc"])
 @pytest.mark.parametrize("runs_per_minute", [1, 7, 450])
 @pytest.mark.parametrize("change", ["nothing", "grade", "delete"])
+@pytest.mark.slow
 def test_each_run_comes_once_whatever_is_done_to_it(order_dir, runs_per_minute, change):
     traces = [made("s", str(n), n // runs_per_minute, success=False, steps=[]) for n in range(450)]
     with connect_sync(":memory:", embedder=None) as store:

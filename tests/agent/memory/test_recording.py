@@ -95,6 +95,7 @@ async def test_leaving_at_any_event_stores_what_had_come(scripted, store, last):
     assert (step.thought, [call.status for call in step.tool_calls]) == expected
 
 
+@pytest.mark.slow
 def test_ctrl_c_during_step_two(url, store):
     script = [Reply(tool_calls=[("get_current_time", {})]), Reply(reasoning="pondering " * 10_000, delay=0.01)]
     with ScriptedModel(script) as model:

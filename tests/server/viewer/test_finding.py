@@ -127,6 +127,7 @@ def test_an_embedder_s_trouble_is_told_in_the_viewer_s_terms(serve, sqlite_url):
     assert "--embedder none" in problem and "store.reindex()" not in problem
 
 
+@pytest.mark.slow
 def test_the_empty_store_s_commands_write_to_that_store_from_any_folder(tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     with viewer("ann's runs.db", "--embedder", "none") as address:
