@@ -93,15 +93,15 @@ class TurnData:
     def __init__(self, step: ReasoningStep) -> None:
         self._metadata = metadata = step.metadata
         self.content: Any = metadata.get("content")
-        self.user_message = as_text(metadata.get("user_message") or "")
-        self.agent = as_text(metadata.get("agent") or "")
-        self.called_by = as_text(metadata.get("called_by") or "")
-        self.span_id = as_text(metadata.get("span_id") or "") or None
+        self.user_message = _text(metadata.get("user_message"))
+        self.agent = _text(metadata.get("agent"))
+        self.called_by = _text(metadata.get("called_by"))
+        self.span_id = _text(metadata.get("span_id")) or None
 
     @property
     def reply(self) -> str:
         """`content` as text, or ""."""
-        return as_text(self.content or "")
+        return _text(self.content)
 
     @property
     def messages_before(self) -> list[dict[str, Any]]:
@@ -145,6 +145,10 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
     return [] if value is None else [value]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else as_text(value) if value else ""
 
 
 def _messages(value: Any) -> list[dict[str, Any]]:
