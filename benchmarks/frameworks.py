@@ -24,7 +24,7 @@ def tide(port: str) -> str:
     return f"High water in {port} is at 14:05, 3.9 m. " * 10
 
 
-def langchain(store):
+def langchain(store, recall):
     from langchain.agents import create_agent
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
@@ -46,12 +46,12 @@ def langchain(store):
     if store:
         from reasoning_memory.integrations.langchain import ReasoningMiddleware
 
-        middleware.append(ReasoningMiddleware(store, embedder=None))
+        middleware.append(ReasoningMiddleware(store, embedder=None, recall=recall))
     agent = create_agent(Model(), [tide], middleware=middleware)
     return lambda task: agent.invoke({"messages": [("user", task)]})["messages"][-1].text
 
 
-def openai_agents(store):
+def openai_agents(store, recall):
     from agents import Agent, Model, ModelResponse, Runner, Usage, function_tool
     from agents.testing import assistant_message, function_call
 
@@ -67,11 +67,11 @@ def openai_agents(store):
             raise NotImplementedError("The benchmark does not stream.")
 
     agent = Agent(name="harbour", model=InstantModel(), tools=[function_tool(tide)])
-    runner = ReasoningRunner(store, embedder=None) if store else Runner
+    runner = ReasoningRunner(store, embedder=None, recall=recall) if store else Runner
     return lambda task: runner.run_sync(agent, task, max_turns=STEPS).final_output
 
 
-def pydantic_ai(store):
+def pydantic_ai(store, recall):
     from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
     from pydantic_ai.models.function import FunctionModel
 
@@ -81,20 +81,20 @@ def pydantic_ai(store):
         step = sum(isinstance(message, ModelResponse) for message in messages) + 1
         return ModelResponse([ToolCallPart("tide", {"port": f"Port {step}"}) if step < STEPS else TextPart(ANSWER)])
 
-    capabilities = [ReasoningCapability(store, embedder=None)] if store else []
+    capabilities = [ReasoningCapability(store, embedder=None, recall=recall)] if store else []
     agent = Agent(FunctionModel(reply), name="harbour", tools=[tide], capabilities=capabilities)
     return lambda task: agent.run_sync(task).output
 
 
 @cache
-def agent_of(framework, store):
+def agent_of(framework, store, recall):
     os.environ.update(NO_UPLOADS)
-    return framework(store)
+    return framework(store, recall)
 
 
-def one_round(framework, store):
+def one_round(framework, store, recall=3):
     """A step's wall time, and its CPU time on all threads."""
-    ask = agent_of(framework, store)
+    ask = agent_of(framework, store, recall)
     wall, cpu = time.perf_counter(), time.process_time()
     for _ in range(RUNS_IN_A_ROUND):
         assert ask(f"How is the tide on the way to harbour {next(HARBOURS)}?") == ANSWER
