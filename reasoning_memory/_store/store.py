@@ -6,13 +6,16 @@ from .._model.records import Capability
 from .bulk import BulkMethods
 from .engine import Engine
 from .finding import FindingMethods
+from .grading import GradingMethods
 from .reading import ReadingMethods
 from .recalling import RecallingMethods
 from .recording import RecordingMethods
 from .searching import SearchingMethods
 
 
-class Store(RecordingMethods, ReadingMethods, FindingMethods, RecallingMethods, SearchingMethods, BulkMethods):
+class Store(
+    RecordingMethods, GradingMethods, ReadingMethods, FindingMethods, RecallingMethods, SearchingMethods, BulkMethods
+):
     """An open store of traces, steps and tool calls. Get one from `connect`, and use it on the loop that opened it.
 
     It is a `ReasoningStore`. Methods that later releases add are added here, and not to that protocol.
