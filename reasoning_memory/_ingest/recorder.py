@@ -13,7 +13,7 @@ from ..formats._transcript import set_step_ids
 from .outbox import Job, Outbox
 
 # Changes that come within this time are one write, so a quick run is written just once.
-_SECONDS_TO_GATHER = 0.05
+_SECONDS_TO_GATHER = 0.1
 
 
 class Recorder:

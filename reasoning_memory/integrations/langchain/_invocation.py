@@ -70,7 +70,8 @@ class Invocation:
     def with_memory(self, request: ModelRequest[Any]) -> ModelRequest[Any] | None:
         """The request with the recalled text and the notes. They reach the model, and not the graph's messages."""
         self.run.add_news(self._additions)
-        return request.override(messages=_prompt.with_texts(request.messages, self._additions.texts))
+        texts = self._additions.texts
+        return request.override(messages=_prompt.with_texts(request.messages, texts)) if texts else request
 
     @harmless
     def second_try(self, request: ModelRequest[Any], error: Exception) -> ModelRequest[Any] | None:
