@@ -10,6 +10,9 @@ from .._model.errors import InvalidInputError
 
 T = TypeVar("T")
 
+# Not the shared generator, whose sequence an application may have seeded.
+_jitter = random.SystemRandom()
+
 
 def check_timeout(timeout: object, name: str = "timeout") -> float:
     """The option as seconds. Raises `InvalidInputError` unless it is a number, 0 or more."""
@@ -44,5 +47,5 @@ async def retrying(
             if time.monotonic() - failing_since >= patience(error):
                 raise
             asked_pause = getattr(error, "retry_after", None)
-        await asyncio.sleep(pause * random.uniform(0.5, 1.5) if asked_pause is None else asked_pause)
+        await asyncio.sleep(pause * _jitter.uniform(0.5, 1.5) if asked_pause is None else asked_pause)
         pause = min(2 * pause, longest_pause)
