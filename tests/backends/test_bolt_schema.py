@@ -1,27 +1,13 @@
 import asyncio
-from contextlib import asynccontextmanager
 
-import neo4j
 import pytest
 
 from reasoning_memory import StorageError, connect
 from tests.support.examples import everything
-from tests.support.neo4j_server import connection, cypher
+from tests.support.neo4j_server import cypher, open_transaction
 
 USER_INDEXES = """SHOW INDEXES YIELD name, labelsOrTypes, owningConstraint WHERE labelsOrTypes = ['User']
     RETURN name, owningConstraint"""
-
-
-@asynccontextmanager
-async def open_transaction(url, statement):
-    address, auth, database = connection(url)
-    async with (
-        neo4j.AsyncGraphDatabase.driver(address, auth=auth, telemetry_disabled=True) as driver,
-        driver.session(database=database) as session,
-        await session.begin_transaction() as transaction,
-    ):
-        await (await transaction.run(statement)).consume()
-        yield
 
 
 @pytest.mark.parametrize("server", ["bolt_url", "bolt_current_url"])

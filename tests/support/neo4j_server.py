@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -155,3 +155,16 @@ def wipe(url, schema=False, vector_size=None):
             in_the_way = kind == "VECTOR" and options["indexConfig"]["vector.dimensions"] != vector_size
             if in_the_way or (schema and kind != "LOOKUP"):
                 session.run(f"DROP INDEX `{name}`").consume()
+
+
+@asynccontextmanager
+async def open_transaction(url, statement):
+    """Holds the statement's locks, and commits it on leaving."""
+    address, auth, database = connection(url)
+    async with (
+        neo4j.AsyncGraphDatabase.driver(address, auth=auth, telemetry_disabled=True) as driver,
+        driver.session(database=database) as session,
+        await session.begin_transaction() as transaction,
+    ):
+        await (await transaction.run(statement)).consume()
+        yield

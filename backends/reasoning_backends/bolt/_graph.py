@@ -55,6 +55,14 @@ def lock(node: str) -> str:
     return f"SET {node}._lock = true REMOVE {node}._lock"
 
 
+def lock_trace(trace: str) -> str:
+    """Locks the trace, and has the transaction tried again if the trace was deleted while it waited.
+
+    On a deleted node, setting a property does nothing, but setting a label fails.
+    """
+    return f"{lock(trace)} SET {trace}:ReasoningTrace"
+
+
 def note_change(trace: str) -> str:
     """Locks the trace and has it indexed again. Every write does this before it locks a step or a call."""
     return f"{lock(trace)} SET {trace}:{UNINDEXED} REMOVE {trace}.index_is_current"

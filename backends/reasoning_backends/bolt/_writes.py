@@ -33,6 +33,7 @@ from ._graph import (
     TRACKED,
     UNINDEXED,
     lock,
+    lock_trace,
     micros_of,
     note_change,
     step_from,
@@ -285,7 +286,7 @@ async def put_traces(
 async def merge_traces(run: RunCypher, merges: Sequence[Merge], mark: str) -> None:
     # Only a node can be locked, so one stands in for each missing trace until it is written, or deleted below.
     rows = await run(
-        f"""UNWIND $ids AS id MERGE (t:ReasoningTrace {{id: id}}) ON CREATE SET t._missing = true {lock("t")}
+        f"""UNWIND $ids AS id MERGE (t:ReasoningTrace {{id: id}}) ON CREATE SET t._missing = true {lock_trace("t")}
         WITH t, t._missing AS missing REMOVE t._missing
         RETURN collect(CASE WHEN missing THEN t.id END),
             collect(CASE WHEN missing IS NULL THEN [{trace_columns(with_steps=True)}] END)""",
@@ -303,7 +304,7 @@ async def extend_trace(
     run: RunCypher, trace_id: UUID, change: TraceChange, steps: Sequence[ReasoningStep], mark: str
 ) -> ReasoningTrace | None:
     rows = await run(
-        f"""MATCH (t:ReasoningTrace {{id: $id}}) {lock("t")}
+        f"""MATCH (t:ReasoningTrace {{id: $id}}) {lock_trace("t")}
         WITH t OPTIONAL MATCH (t)-[:HAS_STEP]->(s:ReasoningStep) WHERE s.id IN $step_ids
         WITH s {_REMOVE_CALLS} RETURN s.id, calls""",
         id=str(trace_id),
