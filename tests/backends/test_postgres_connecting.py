@@ -5,6 +5,7 @@ import logging
 import traceback
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from reasoning_memory import AuthenticationError, InvalidInputError, StorageError, UnavailableError, connect
@@ -65,7 +66,7 @@ async def test_a_password_works_and_is_never_shown(way, postgres_url, postgres, 
         f"u:1/{SECRET}@127.0.0.1/db",
         f"u:a?{SECRET}@127.0.0.1/db",
         f"u:%{SECRET}@127.0.0.1/db",
-        f"u:a {SECRET}@127.0.0.1/db",
+        *[f"u:a {SECRET}@127.0.0.1/db"] * (psycopg.pq.version() >= 180000),  # An older libpq takes a bare space.
         f"u:%ff{SECRET}@127.0.0.1/db",
         f"u:{SECRET}/db",
         f"u:{SECRET}@[::1/db",

@@ -33,7 +33,7 @@ def visit(browser, serve):
 
     def open_page(site, path, **options):
         pages.append(page := browser.new_page(base_url=site.address, **options))
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))  # An older Playwright refuses a built-in method.
         page.on("request", lambda sent: sent.url.startswith((site.address, "data:")) or faults.append(sent.url))
         page.goto(path)
         return page
