@@ -1,7 +1,10 @@
+import pytest
+
 from reasoning_memory._model.marker import OPENING
 from tests.support.examples import command
 
 
+@pytest.mark.slow
 def test_a_call_fails_the_run_recovers_and_later_runs_are_told():
     shown = command("demo", "--embedder", "none", name="reasoning-agent").stdout
     notice, first, _ = shown.split("Task: ", 2)

@@ -62,6 +62,7 @@ def test_a_dry_run_asks_nothing_and_a_limit_takes_the_newest(default_store):
     assert "input" in model.requests[0] and "--limit takes more" in done.stderr
 
 
+@pytest.mark.slow
 def test_what_a_person_does_while_the_model_answers_stands(default_store):
     default_store.put_traces(runs := [failed(f"Task {number}", -number) for number in range(4)])
 

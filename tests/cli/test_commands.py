@@ -34,6 +34,7 @@ def test_list_takes_the_methods_filters(traces):
     assert str(traces[0].id)[:8] in command("list").stdout
 
 
+@pytest.mark.slow
 def test_show_grade_and_stats(traces):
     prefix = str(traces[1].id)[:6]
     assert ReasoningTrace.model_validate_json(command("show", prefix, "--json").stdout) == traces[1]

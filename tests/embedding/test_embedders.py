@@ -136,6 +136,7 @@ def test_a_containers_quota_limits_the_cores(files, expected, tmp_path, monkeypa
         (_REVISION, "onnx/model.onnx", "searched"),  # As the first release left it.
     ],
 )
+@pytest.mark.slow
 def test_offline_only_the_pinned_revision_is_taken_in_either_precision(revision, file, expected, tmp_path):
     model = tmp_path / "hub/models--Xenova--all-MiniLM-L6-v2"
     snapshot = model / "snapshots" / revision

@@ -59,6 +59,7 @@ async def test_what_is_done_to_a_paused_run_while_it_resumes_stands(face, delete
     assert left == ([] if deletes else [(False, "Ask first.", "Paid.", 2)])
 
 
+@pytest.mark.slow
 def test_a_killed_process_keeps_the_steps_so_far():
     code = """import time
 from pydantic_ai import Agent, ModelResponse, ToolCallPart

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.xdist_group("frameworks")
 
 
 @pytest.mark.parametrize("driver", [LangChain, LangChainOpenLLMetry, OpenAIAgents, PydanticAI])
+@pytest.mark.slow
 async def test_a_span_at_a_time_gives_what_the_processor_stores(driver, record):
     recording, ended = record(driver), InMemorySpanExporter()
     recording.provider.add_span_processor(SimpleSpanProcessor(ended))

@@ -66,6 +66,7 @@ def test_a_keyword_that_cannot_be_used_is_named(keywords, cause):
         (EmbedderError("No."), "No.", 2),
     ],
 )
+@pytest.mark.slow
 async def test_an_outage_costs_one_warning_and_one_wait_in_a_run(caplog, error, cause, asked_in_a_run):
     asked, down = [], False
 

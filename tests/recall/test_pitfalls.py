@@ -54,6 +54,7 @@ def test_different_causes_are_not_merged(errors):
     assert len(set(map(pattern_of, errors))) == len(errors)
 
 
+@pytest.mark.slow
 def test_a_fix_names_nested_changes_and_the_commands_print_it():
     before = {"legs": [{"day": 1}], "note": "x"}
     calls = [

@@ -207,6 +207,7 @@ def before_next_write(store, monkeypatch, act):
 @pytest.mark.parametrize("sent", [5, 65], ids=["short", "long"])
 @pytest.mark.parametrize("target", [0, 1], ids=["the run", "a piece"])
 @pytest.mark.parametrize("deletes", [False, True], ids=["graded", "deleted"])
+@pytest.mark.slow
 async def test_the_receiver_loses_no_race(sent, target, deletes, monkeypatch):
     spans = long_run(20, "graph")
     async with served(sweep_interval=600) as server:

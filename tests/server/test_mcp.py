@@ -64,6 +64,7 @@ async def go_round_the_loop(client):
     assert "No run matches" in await call(client, "find_runs", status="success")
 
 
+@pytest.mark.slow
 async def test_over_stdio_with_the_lines_from_the_docs(tmp_path):
     page = (ROOT / "docs/mcp.md").read_text("utf-8")
     cursor, codex = (re.search(f"```{language}(.*?)```", page, re.S)[1] for language in ("json", "toml"))
@@ -91,6 +92,7 @@ async def test_over_http(mode):
         await go_round_the_loop(client)
 
 
+@pytest.mark.slow
 async def test_it_answers_with_no_embedder_to_be_had_and_prints_only_messages(tmp_path):
     """The model is in no cache and may not be downloaded, so nothing that waited for it could answer."""
     await fill("runs.db", [made("s", "Book a train", 1, ["book"])])

@@ -114,6 +114,7 @@ async def test_empty_and_partly_bad_requests():
         assert (partly.rejected_spans, "trace id" in partly.error_message) == (1, True)
 
 
+@pytest.mark.slow
 async def test_a_locked_store_gives_503_and_the_exporter_gets_through_afterwards(monkeypatch, caplog):
     async with served(store_time=0.2) as server:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", server.address)
@@ -129,6 +130,7 @@ async def test_a_locked_store_gives_503_and_the_exporter_gets_through_afterwards
         assert [run.outcome for run in await server.runs()] == ["Nej, 没有."]
 
 
+@pytest.mark.slow
 async def test_an_overloaded_server_gives_503_until_a_stalled_upload_is_cut_off():
     async with served(size_in_flight=10_000, upload_time=1) as server:
         reader, writer = await asyncio.open_connection("127.0.0.1", server.http.base_url.port)

@@ -46,6 +46,7 @@ def test_the_commands(runs):
     assert answer("delete", "--scope", "api", "--yes") == {"deleted": 2}
 
 
+@pytest.mark.slow
 def test_import_puts_runs_in_a_scope():
     log = json.dumps([{"role": "user", "content": TASK}, {"role": "assistant", "content": "They pass."}])
     with connect_sync(embedder=None) as store:

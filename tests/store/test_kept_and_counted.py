@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from reasoning_memory import ReasoningStep, ReasoningTrace, connect, connect_sync
 from reasoning_memory._ingest.outbox import Job, Outbox
 from reasoning_memory._ingest.recorder import Recorder
@@ -42,6 +44,7 @@ async def test_a_run_that_was_refused_while_under_way_is_reported_when_it_ends(c
     outbox.close()
 
 
+@pytest.mark.slow
 def test_a_write_that_is_cancelled_with_the_stores_loop_is_counted(caplog):
     async def main():
         async def never_ends(store):

@@ -302,6 +302,7 @@ def test_the_stand_in_refuses_what_the_service_does(fields, complaint):
         assert VisibleReasoningAgent([], base_url=model.base_url, api="responses").run("task").final_answer == "ok"
 
 
+@pytest.mark.slow
 def test_the_command_takes_the_dialect_and_metadata():
     with ScriptedModel([ANSWER]) as model:
         run = ["run", "task", "--base-url", model.base_url, "--embedder", "none", "--api", "responses"]

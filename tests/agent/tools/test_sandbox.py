@@ -22,6 +22,7 @@ ENORMOUS = [
 ]
 
 
+@pytest.mark.slow
 def test_an_enormous_value_is_cut_within_the_limits():
     code = f"""import resource
 from reasoning_agent import DEFAULT_TOOLS
@@ -53,6 +54,7 @@ def own_sandboxes():
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "timeout"])
+@pytest.mark.slow
 async def test_the_code_stops_with_its_call(scripted, ending):
     script = [Reply(tool_calls=[("python_exec", {"code": "while True: pass", "timeout": 60})]), "done"]
     agent, _ = scripted(script, DEFAULT_TOOLS, tool_timeout=2 if ending == "timeout" else None)
