@@ -87,9 +87,10 @@ class ResponsesReader(TurnReader):
 
     def _open(self, key: Any, fields: dict[str, Any]) -> list[Event]:
         self._count(len(to_json(fields)) // 4)
+        kind = checked_text(fields["type"])  # Before the item is kept, so that a damaged one leaves a readable turn.
         # The encrypted reasoning may be incomplete until the item is done.
         item = self._items[key] = _Item({**fields, "encrypted_content": None}, call_index=self._call_count)
-        if checked_text(fields["type"]) != "function_call":
+        if kind != "function_call":
             return []
         require_room_for_call(self._call_count)
         self._call_count += 1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import openai
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reasoning_agent import Agent, ProviderError, VisibleReasoningAgent, helpers
@@ -248,6 +248,7 @@ def test_commentary_is_no_part_of_the_final_answer():
     assert (turn.reasoning, turn.content) == ("Let me see.", '{"sum": 3}')
 
 
+@example([{"type": "response.output_item.added", "item": {}}], False)
 @given(damaged(events_of(Reply("a", "b", [("add", "{}")]))), st.booleans())
 def test_a_damaged_stream_raises_only_our_error_and_leaves_a_turn(events, last_only):
     reader, events = ResponsesReader(), events if isinstance(events, list) else [events]
