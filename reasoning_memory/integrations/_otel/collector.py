@@ -1,8 +1,7 @@
 """Decides when ended spans are handed over: as a rule, when their run's own span ends. The assembler sorts them."""
 
 from collections import OrderedDict, deque
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from opentelemetry.sdk.trace import ReadableSpan
 
@@ -22,13 +21,16 @@ _MAX_ENDED = 10_000
 _RECENT_MODEL_CALLS = 64
 
 
-class Batch(NamedTuple):
+@dataclass
+class Batch:
     """Ended spans, with the spans around them."""
 
     assembler: Assembler
     spans: list[Span]
     #: True if their run is too long to hold, and is handed over in several batches.
     is_part: bool
+    #: True once the outbox has taken it.
+    is_accepted: bool = False
 
 
 class Collector:

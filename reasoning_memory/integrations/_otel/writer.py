@@ -41,13 +41,15 @@ class Writer:
         not_before = time.monotonic() + _TWIN_WAIT if is_bare_call else 0
         job = Job(partial(self._store, batch, lot), size=len(batch.spans), not_before=not_before)
         allowance = _ALLOWANCE if batch.is_part else 0
-        if not self._outbox.send(job, past_limit=math.inf if whatever_the_limit else allowance):
+        batch.is_accepted = self._outbox.send(job, past_limit=math.inf if whatever_the_limit else allowance)
+        if not batch.is_accepted:
             lot.pop(id(batch), None)
 
     async def _store(self, own: Batch, lot: _Lot) -> MergedRuns:
         if id(own) not in lot:  # An earlier job has taken it along.
             return MergedRuns()
-        batches = list(lot.values())
+        # One that is just being sent may yet be refused, and would then be both stored and counted as lost.
+        batches = [batch for batch in list(lot.values()) if batch is own or batch.is_accepted]
         for batch in batches:
             batch.assembler.add(batch.spans)
         assemblers = list(dict.fromkeys(batch.assembler for batch in batches))
