@@ -2,43 +2,47 @@
 This file only gathers the public names. `docs/architecture.md` shows the layers behind them.
 """
 
-from ._embedding.embedders import Embedder
-from ._model.effect import Comparison, Effect
-from ._model.errors import (
-    AuthenticationError,
-    EmbedderError,
-    EmbedderMismatchError,
-    InvalidInputError,
-    NotFoundError,
-    NotSupportedError,
-    ReasoningMemoryError,
-    StorageError,
-    StorageFormatError,
-    UnavailableError,
-)
-from ._model.protocol import HookContext, ReasoningStore
-from ._model.records import (
-    Capability,
-    EntityRef,
-    Hit,
-    Pitfall,
-    ReasoningStep,
-    ReasoningStepWithContext,
-    ReasoningTrace,
-    Recall,
-    Summary,
-    Tool,
-    ToolCall,
-    ToolCallStatus,
-    ToolStats,
-    ToolSuggestion,
-    TraceOutcome,
-)
-from ._store.connect import connect
-from ._store.migration import MigrationReport, migrate
-from ._store.store import Store
-from ._store.streaming_recorder import StreamingTraceRecorder
-from ._store.sync import SyncReasoningStore, connect_sync
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._embedding.embedders import Embedder
+    from ._model.effect import Comparison, Effect
+    from ._model.errors import (
+        AuthenticationError,
+        EmbedderError,
+        EmbedderMismatchError,
+        InvalidInputError,
+        NotFoundError,
+        NotSupportedError,
+        ReasoningMemoryError,
+        StorageError,
+        StorageFormatError,
+        UnavailableError,
+    )
+    from ._model.protocol import HookContext, ReasoningStore
+    from ._model.records import (
+        Capability,
+        EntityRef,
+        Hit,
+        Pitfall,
+        ReasoningStep,
+        ReasoningStepWithContext,
+        ReasoningTrace,
+        Recall,
+        Summary,
+        Tool,
+        ToolCall,
+        ToolCallStatus,
+        ToolStats,
+        ToolSuggestion,
+        TraceOutcome,
+    )
+    from ._store.connect import connect
+    from ._store.migration import MigrationReport, migrate
+    from ._store.store import Store
+    from ._store.streaming_recorder import StreamingTraceRecorder
+    from ._store.sync import SyncReasoningStore, connect_sync
 
 __all__ = [
     "AuthenticationError",
@@ -79,3 +83,31 @@ __all__ = [
     "connect_sync",
     "migrate",
 ]
+
+# The modules above. They are loaded on first use, since a coding agent's hook mostly needs none of them.
+_MODULES = (
+    "._embedding.embedders",
+    "._model.effect",
+    "._model.errors",
+    "._model.protocol",
+    "._model.records",
+    "._store.connect",
+    "._store.migration",
+    "._store.store",
+    "._store.streaming_recorder",
+    "._store.sync",
+)
+
+if not TYPE_CHECKING:  # A type checker would take this to mean that any name exists.
+
+    def __getattr__(name: str) -> object:
+        if name == "backend":  # Earlier releases loaded it with this package.
+            return import_module(".backend", __name__)
+        if name in __all__:
+            for module in _MODULES:
+                if name in (found := vars(import_module(module, __name__))):
+                    return globals().setdefault(name, found[name])
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
