@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, NamedTuple, Self
 
-from .._model.labels import message_ids_of, scope_of
+from .._model.labels import lesson_ids_of, message_ids_of, scope_of
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
 
 
@@ -27,6 +27,7 @@ def facets_of(trace: ReasoningTrace) -> set[Facet]:
     facts += {("tool", call.tool_name) for call in calls}
     facts += {("failed_tool", call.tool_name) for call in calls if call.status in FAILED_STATUSES}
     facts += [("scope", scope_of(trace)), *(("message_id", id) for id in message_ids_of(trace))]
+    facts += [("lesson_id", id) for id in lesson_ids_of(trace)]
     if trace.lesson:
         facts.append(("has_lesson", True))
     facts += [(f"metadata.{key}", value) for key, value in trace.metadata.items()]

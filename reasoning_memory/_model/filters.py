@@ -23,6 +23,7 @@ class FiltersBesideSession(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
     scope: str | None
     message_id: UUID | str | None
+    lesson_id: UUID | str | None
 
 
 class Filters(FiltersBesideSession, total=False):

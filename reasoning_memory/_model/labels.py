@@ -17,6 +17,9 @@ OTEL_TRACE_KEY = "otel_trace_id"
 JUDGED_KEY = "judged"
 #: The metadata key for how many of the user's turns the model saw before the run's task, if any.
 EARLIER_TURNS_KEY = "earlier_turns"
+#: The metadata key for the taught lessons that a run was shown, or would have been shown but for the holdout. Its value
+#: lists their ids by place: before the task, or beside a tool's error.
+TAUGHT_LESSONS_KEY, AT_START, AT_ERRORS = "taught_lessons", "start", "errors"
 
 
 def scope_of(trace: ReasoningTrace) -> str:
@@ -39,3 +42,14 @@ def message_ids_of(trace: ReasoningTrace) -> set[str]:
         *(call.message_id for call in calls_of(trace)),
     ]
     return {str(id) for id in ids if id is not None}
+
+
+def lesson_ids_of(trace: ReasoningTrace) -> list[str]:
+    """The ids of the taught lessons that the run was shown, or would have been shown but for the holdout."""
+    return list(dict.fromkeys(id for place in (AT_START, AT_ERRORS) for id in lesson_ids_in(trace.metadata, place)))
+
+
+def lesson_ids_in(metadata: Mapping[str, Any], place: str) -> list[str]:
+    """Those of one place. Earlier releases left the key to the user, so it may hold anything."""
+    noted = metadata.get(TAUGHT_LESSONS_KEY)
+    return [id for id in as_list(noted.get(place)) if isinstance(id, str)] if isinstance(noted, dict) else []

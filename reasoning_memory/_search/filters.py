@@ -9,10 +9,10 @@ from .._index.facets import canonical, statuses_of
 from .._model import checks as check
 from .._model.errors import InvalidInputError
 from .._model.filters import Filters
-from .._model.labels import message_ids_of, scope_of
+from .._model.labels import lesson_ids_of, message_ids_of, scope_of
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of, texts_of
 from .._model.turns import AS_SENT_KEY
-from .._model.values import storable, to_json, valid_text
+from .._model.values import clip, storable, to_json, valid_text
 from ..backend import TraceQuery
 
 #: A filter that no backend applies. It is given a trace with its steps, and says whether to keep it.
@@ -48,7 +48,19 @@ def query_of(filters: Filters, success: bool | None = None) -> TraceQuery:
         metadata=storable(metadata, "metadata") or None,
         scope=check.scope_filter(filters.get("scope")),
         message_id=check.optional_name(filters.get("message_id"), "message_id"),
+        lesson_id=_lesson_id(filters.get("lesson_id")),
     )
+
+
+def _lesson_id(value: Any) -> str | None:
+    """The id as a run's metadata spells it."""
+    if value is None:
+        return None
+    if (id := check.known_id(value)) is None:
+        raise InvalidInputError(
+            f"lesson_id must be the whole id of a lesson, which is a UUID, not {clip(value, 80)!r}."
+        )
+    return str(id)
 
 
 def containing(query: TraceQuery, text: str | None) -> tuple[TraceQuery, Keep | None]:
@@ -76,6 +88,7 @@ def passes(trace: ReasoningTrace, query: TraceQuery) -> bool:
         and query.exclude_session != trace.session_id
         and (query.scope is None or query.scope == scope_of(trace))
         and (query.message_id is None or query.message_id in message_ids_of(trace))
+        and (query.lesson_id is None or query.lesson_id in lesson_ids_of(trace))
         and query.success in (None, trace.success)
         and (query.since is None or trace.started_at >= query.since)
         and (query.until is None or trace.started_at <= query.until)

@@ -30,7 +30,7 @@ class FindingMethods:
             wait: False does not wait for the steps of a large import to be embedded. They are then matched by their
                 words only, a warning says so, and they are embedded in the background.
             filters: Those of `list_traces`: `session_id`, `user_identifier`, `since`, `until`, `status`, `tool`,
-                `failed_tool`, `metadata`, `scope` and `message_id`. They apply before the limit.
+                `failed_tool`, `metadata`, `scope`, `message_id` and `lesson_id`. They apply before the limit.
 
         Raises:
             InvalidInputError: A filter or the limit is invalid.

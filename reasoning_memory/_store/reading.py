@@ -109,6 +109,7 @@ class ReadingMethods(ReasoningStore):
         metadata: Mapping[str, Any] | None = None,
         scope: str | None = None,
         message_id: UUID | str | None = None,
+        lesson_id: UUID | str | None = None,
     ) -> list[ReasoningTrace]:
         """Gives a page of the traces that pass every filter, without their steps.
 
@@ -130,6 +131,8 @@ class ReadingMethods(ReasoningStore):
             scope: Only the traces whose `metadata["scope"]` is this, or with "" those that have none.
             message_id: Only traces that hold this id of the application's: as `triggered_by_message_id`, as a call's
                 `message_id`, in the list `metadata["message_ids"]`, or as their OpenTelemetry trace.
+            lesson_id: Only traces that were shown this taught lesson, or would have been but for the holdout. Add
+                `metadata={"recall": "shown"}` to leave out the withheld ones.
 
         Raises:
             InvalidInputError: A filter, count or order is invalid.
@@ -147,6 +150,7 @@ class ReadingMethods(ReasoningStore):
             metadata=metadata,
             scope=scope,
             message_id=message_id,
+            lesson_id=lesson_id,
         )
         query = replace(
             query_of(filters, check.flag(success_only, "success_only")),

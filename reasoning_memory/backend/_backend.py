@@ -34,9 +34,9 @@ class Backend(ABC):
     #: True if it stores a trace's `lesson` and `graded_at`, and if `update_trace` stores a change to its metadata.
     #: Otherwise the core keeps those inside the trace's metrics.
     keeps_grades: bool = False
-    #: Which of "status", "tool", "failed_tool", "metadata", "has_lesson", "tokens", "scope", "message_id" and
-    #: "exclude_session" its `find_traces` applies. The core applies the rest. A `run_index` is brought up to date
-    #: before any of them is asked for. Name the last three only once all of its entries were made by 0.2 or later.
+    #: Which of "status", "tool", "failed_tool", "metadata", "has_lesson", "tokens", "scope", "message_id", "lesson_id"
+    #: and "exclude_session" its `find_traces` applies. The core applies the rest. A `run_index` is brought up to date
+    #: before any of them is asked for. Name the last four only once all of its entries were made by 0.2 or later.
     applied_filters: frozenset[str] = frozenset()
     #: Without one, `find` and `summarize` read every trace.
     run_index: RunIndex | None = None

@@ -14,7 +14,7 @@ from ._vectors import Vector
 
 #: The fields of `TraceQuery` that a `RunIndex` is given only if its backend's `applied_filters` names them. They came
 #: after the others, so an older index may ignore them, or hold entries that lack their facets.
-LATER_FILTERS = ("scope", "message_id", "exclude_session")
+LATER_FILTERS = ("scope", "message_id", "lesson_id", "exclude_session")
 #: The fields of `TraceQuery` that a backend is given only if its `applied_filters` names them.
 OPTIONAL_FILTERS = ("status", "tool", "failed_tool", "metadata", "has_lesson", "tokens", *LATER_FILTERS)
 
@@ -55,13 +55,16 @@ class TraceQuery:
     message_id: str | None = None
     #: Leave out the traces of this session.
     exclude_session: str | None = None
+    #: Keep traces that were shown this taught lesson, or would have been but for the holdout.
+    lesson_id: str | None = None
 
     def facets(self) -> list[Facet]:
         """The facets that a `RunEntry` must all have, with those that are likely to be rare first.
 
-        They stand for `message_id`, `metadata`, `has_lesson`, `failed_tool`, `tool`, `status` and `scope`.
+        They stand for `message_id`, `lesson_id`, `metadata`, `has_lesson`, `failed_tool`, `tool`, `status` and `scope`.
         """
         facts: list[tuple[str, Any]] = [("message_id", self.message_id)] if self.message_id else []
+        facts += [("lesson_id", self.lesson_id)] if self.lesson_id else []
         facts += [(f"metadata.{key}", value) for key, value in (self.metadata or {}).items()]
         facts += [
             (name, getattr(self, name))

@@ -55,6 +55,18 @@ class ScopingContract(Fixtures):
         await _assert_selects(client, {"message_id": "m9"}, [runs[0].task])
         await _assert_selects(client, {"message_id": asked}, [])
 
+    async def test_a_lesson_id_selects_the_runs_that_noted_it(self, client: Store, session: str) -> None:
+        if await refuses(client, Capability.LIST, "summarize"):
+            return
+        one, other = uuid4(), uuid4()
+        notes = [{"start": [str(one)]}, {"start": [str(other)], "errors": [str(one)]}, "a user's own value"]
+        runs = [made(session, f"sweep {n} @0", n, metadata={"taught_lessons": note}) for n, note in enumerate(notes)]
+        await client.put_traces(runs)
+        for id, numbers in ((one, [1, 0]), (str(other).upper(), [1]), (uuid4(), [])):
+            await _assert_selects(client, {"lesson_id": id}, [runs[n].task for n in numbers])
+        with pytest.raises(InvalidInputError, match="lesson_id"):
+            await client.list_traces(lesson_id=str(one)[:8])
+
     @pytest.mark.parametrize("by_meaning", [True, False])
     async def test_recall_applies_its_filters_before_it_takes_the_closest(
         self, client: Store, clients: Clients, session: str, by_meaning: bool

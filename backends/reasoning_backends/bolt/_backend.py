@@ -65,6 +65,7 @@ class BoltBackend(VectorMethods, Backend):
                     "tokens",
                     "scope",
                     "message_id",
+                    "lesson_id",
                     "exclude_session",
                 }
             )

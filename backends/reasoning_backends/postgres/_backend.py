@@ -86,6 +86,7 @@ class PostgresBackend(Backend):
                     "tokens",
                     "scope",
                     "message_id",
+                    "lesson_id",
                     "exclude_session",
                 }
             )

@@ -72,6 +72,7 @@ class SqliteBackend(Backend):
                     "tokens",
                     "scope",
                     "message_id",
+                    "lesson_id",
                     "exclude_session",
                 }
             )
