@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         StorageFormatError,
         UnavailableError,
     )
+    from ._model.lessons import Lesson
     from ._model.protocol import HookContext, ReasoningStore
     from ._model.records import (
         Capability,
@@ -56,6 +57,7 @@ __all__ = [
     "Hit",
     "HookContext",
     "InvalidInputError",
+    "Lesson",
     "MigrationReport",
     "NotFoundError",
     "NotSupportedError",
@@ -89,6 +91,7 @@ _MODULES = (
     "._embedding.embedders",
     "._model.effect",
     "._model.errors",
+    "._model.lessons",
     "._model.protocol",
     "._model.records",
     "._store.connect",

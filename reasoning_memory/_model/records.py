@@ -232,6 +232,8 @@ class Recall(Model):
     text: str = ""
     #: The runs whose calls or lessons the text shows.
     trace_ids: list[UUID] = Field(default_factory=list)
+    #: The taught lessons that the text shows.
+    lesson_ids: list[UUID] = Field(default_factory=list)
 
 
 class Pitfall(Model):

@@ -81,6 +81,13 @@ class Engine:
             raise self.backend.unsupported(method)
         return self.backend
 
+    def require_lessons(self, method: str) -> Backend:
+        """Like `require`, for a backend that can keep lessons."""
+        backend = self.require()
+        if not backend.keeps_documents:
+            raise backend.unsupported(method)
+        return backend
+
     async def put_batch(self, traces: Sequence[ReasoningTrace], vectors: Mapping[UUID, Vector | None]) -> None:
         """Stores traces that have been through `intake`."""
         backend, distinct = self.require(), without_repeats(traces)

@@ -7,6 +7,7 @@ from .bulk import BulkMethods
 from .engine import Engine
 from .finding import FindingMethods
 from .grading import GradingMethods
+from .lessons import LessonMethods
 from .reading import ReadingMethods
 from .recalling import RecallingMethods
 from .recording import RecordingMethods
@@ -14,7 +15,14 @@ from .searching import SearchingMethods
 
 
 class Store(
-    RecordingMethods, GradingMethods, ReadingMethods, FindingMethods, RecallingMethods, SearchingMethods, BulkMethods
+    RecordingMethods,
+    GradingMethods,
+    ReadingMethods,
+    FindingMethods,
+    RecallingMethods,
+    LessonMethods,
+    SearchingMethods,
+    BulkMethods,
 ):
     """An open store of traces, steps and tool calls. Get one from `connect`, and use it on the loop that opened it.
 

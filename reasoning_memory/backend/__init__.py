@@ -14,6 +14,7 @@ from .._model.values import from_json, one_line, storable, to_json
 from .._runtime.retry import check_timeout, retrying
 from .._runtime.urls import sqlite_path
 from ._backend import Backend
+from ._documents import Document, DocumentKey
 from ._failure_index import FailureIndex, FailureQuery
 from ._merging import Merge, MergePlan
 from ._paging import scan_pages
@@ -43,6 +44,8 @@ __all__ = [
     "Backend",
     "Backlog",
     "Closeness",
+    "Document",
+    "DocumentKey",
     "EmbedderId",
     "Facet",
     "Failure",

@@ -11,6 +11,7 @@ from uuid import UUID
 from .._model.errors import NotSupportedError
 from .._model.records import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall, calls_of
 from . import _growing
+from ._documents import Document, DocumentChange, DocumentKey
 from ._merging import Merge, StepChange, TraceChange
 from ._queries import SimilarRun, ToolCounts, TraceQuery, VectorQuery
 from ._run_index import RunIndex
@@ -34,6 +35,8 @@ class Backend(ABC):
     #: True if it stores a trace's `lesson` and `graded_at`, and if `update_trace` stores a change to its metadata.
     #: Otherwise the core keeps those inside the trace's metrics.
     keeps_grades: bool = False
+    #: True if it has `read_documents` and `change_documents`. Otherwise the store cannot be taught lessons.
+    keeps_documents: bool = False
     #: Which of "status", "tool", "failed_tool", "metadata", "has_lesson", "tokens", "scope", "message_id", "lesson_id"
     #: and "exclude_session" its `find_traces` applies. The core applies the rest. A `run_index` is brought up to date
     #: before any of them is asked for. Name the last four only once all of its entries were made by 0.2 or later.
@@ -131,6 +134,20 @@ class Backend(ABC):
     async def delete_traces(self, ids: Sequence[UUID]) -> int:
         """Deletes traces with their steps, calls, vectors and counts. Gives how many existed."""
         raise self.unsupported("delete_trace")
+
+    async def read_documents(self, kind: str, after: int) -> list[Document]:
+        """The documents of one kind whose revision is above `after`, deleted ones too, as of one moment, in any order.
+
+        Every `recall` asks this, so it must be quick when there are none.
+        """
+        raise self.unsupported("lessons")
+
+    async def change_documents(self, keys: Sequence[DocumentKey], change: DocumentChange) -> None:
+        """Reads those of the documents that exist, and writes what `change` gives, which may name others too.
+
+        It is atomic, and such writes take turns. If `change` raises, nothing is written.
+        """
+        raise self.unsupported("lessons")
 
     async def compact(self) -> None:
         """Called once after the `delete` command, to be rid of any remains of what it deleted."""

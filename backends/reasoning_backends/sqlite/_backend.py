@@ -11,6 +11,8 @@ from reasoning_memory import Capability, ReasoningStep, ReasoningStepWithContext
 from reasoning_memory.backend import (
     Backend,
     Backlog,
+    Document,
+    DocumentKey,
     EmbedderId,
     Merge,
     Pending,
@@ -22,7 +24,9 @@ from reasoning_memory.backend import (
     scan_pages,
     sqlite_path,
 )
+from reasoning_memory.backend._documents import DocumentChange
 from reasoning_memory.backend._merging import StepChange, TraceChange
+from reasoning_memory.backend._sqlite_documents import change_documents, read_documents
 from reasoning_memory.backend.sqlite_file import IN_LIST, MEMORY, SqliteFile, list_parameter
 
 from . import _reads as reads
@@ -53,6 +57,7 @@ class SqliteBackend(Backend):
     name = "sqlite"
     capabilities = frozenset(Capability)
     keeps_grades = True
+    keeps_documents = True
 
     def __init__(self, writer: SqliteFile, reader: SqliteFile, has_index: bool) -> None:
         self.location = f"memory:{uuid4()}" if writer.path == MEMORY else writer.path
@@ -133,6 +138,13 @@ class SqliteBackend(Backend):
             self._has_deleted_words = True
             await self._writer.empty_log()
         return deleted
+
+    async def read_documents(self, kind: str, after: int) -> list[Document]:
+        return await self._reader.read(lambda db: read_documents(db, kind, after))
+
+    async def change_documents(self, keys: Sequence[DocumentKey], change: DocumentChange) -> None:
+        if await self._writer.write(lambda db: change_documents(db, keys, change)):
+            await self._writer.empty_log()
 
     async def compact(self) -> None:
         await self._purge_words()

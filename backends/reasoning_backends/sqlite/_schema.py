@@ -1,5 +1,6 @@
 """The file's tables, as an append-only list of migrations."""
 
+from reasoning_memory.backend._sqlite_documents import NO_DOCUMENTS, SCHEMA
 from reasoning_memory.backend.sqlite_file import FileFormat
 
 _VERSION_1 = (
@@ -183,6 +184,7 @@ _VERSION_3 = (
         for of_users, users in (("all", "'all'"), ("user", f"'only ' || {row}.user"))
         for of_scopes, scopes in (("all", "'all'"), ("scope", f"'only ' || {row}.scope"))
     ),
+    *SCHEMA,
 )
 
 _VERSION_1_READ_AS_2 = (
@@ -194,5 +196,5 @@ FORMAT = FileFormat(
     "reasoning-memory database",
     int.from_bytes(b"RMem"),
     [_VERSION_1, _VERSION_2, _VERSION_3],
-    {1: _VERSION_1_READ_AS_2},
+    {1: (*_VERSION_1_READ_AS_2, NO_DOCUMENTS), 2: (NO_DOCUMENTS,)},
 )
