@@ -186,10 +186,9 @@ def url(request):
 @pytest.fixture(scope="session")
 def sample_data():
     """Public data sets that are not part of this repository."""
-    folder = Path(os.environ.get("REASONING_MEMORY_DATA") or Path(__file__).parents[2] / "shared/data")
-    if not folder.is_dir():
+    if not (folder := os.environ.get("REASONING_MEMORY_DATA")):
         pytest.skip("the public sample data is absent; REASONING_MEMORY_DATA names its folder")
-    return folder
+    return Path(folder)
 
 
 @pytest.hookimpl(tryfirst=True)
