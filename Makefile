@@ -73,7 +73,7 @@ bench: .venv/installed $(if $(filter receiver,$(or $(SUITES),receiver)),.venv-ph
 	$(BIN)/uv pip install --quiet --python .venv-phoenix arize-phoenix==20.26.1 opentelemetry-sdk==1.44.0 opentelemetry-instrumentation==0.65b0
 	touch $@
 
-# MODEL_URL is one or more running servers of MODEL, which docs/recall.md describes.
+# MODEL_URL is one or more running servers of MODEL, which docs/performance.md describes.
 bench-recall: .venv/installed
 	$(BIN)/python -m benchmarks.recall_model --data $(DATA) --model $(MODEL) $(MODEL_URL)
 

@@ -7,6 +7,11 @@ validation:
   unrecognized_links: warn
   anchors: warn
 
+hooks: [docs/command_reference.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+
 theme:
   name: material
   font: false  # Nothing is fetched from another host.
@@ -46,39 +51,31 @@ nav:
   - Record:
       - frameworks.md
       - mcp.md
-      - opentelemetry.md
       - server.md
       - Your own code: recording.md
       - agent.md
-      - providers.md
       - moving-data.md
   - Find and learn:
       - finding.md
       - viewer.md
       - recall.md
-      - pitfalls.md
       - similar.md
   - Run it:
       - team.md
       - backends.md
-      - postgresql.md
-      - neo4j.md
-      - nams.md
       - embedding.md
-      - redaction.md
       - upgrading.md
-      - porting.md
   - Reference:
-      - commands.md
+      - reference/commands.md
       - reference/store.md
       - reference/models.md
       - reference/integrations.md
       - reference/formats.md
       - reference/agent.md
+      - reference/backends.md
       - reference/backend.md
       - guarantees.md
       - performance.md
   - Work on it:
-      - architecture.md
       - writing-a-backend.md
       - contributing.md

@@ -1,5 +1,5 @@
 """Records what a tool-using LLM agent thought and did, and finds it again.
-This file only gathers the public names. `docs/architecture.md` shows the layers behind them.
+This file only gathers the public names. `docs/contributing.md` shows the layers behind them.
 """
 
 from importlib import import_module

@@ -30,6 +30,15 @@ class ReasoningSpanProcessor(SpanProcessor):
 
     While the store is locked or down, runs wait and are tried again. Any that are lost are counted in the log.
 
+    A run is stored even while a request's or a WebSocket's span around it stays open. A span that ends later joins its
+    run, a grade stands, and a deleted run stays deleted. NAMS cannot replace a trace, so there the later spans are
+    refused and logged.
+
+    With OpenInference's instrumentor for the OpenAI Agents SDK, a run that fails before its first reply has no task, a
+    run that is resumed after approval has no spans unless it is inside `with trace(...)`, and a tool's error is hidden
+    unless the tool has a `failure_error_function`. With LangChain's instrumentors, `thread_id` is the session, and
+    `user_id` in the config's `metadata` is the user.
+
     Args:
         store_or_url: An open store, or what `connect` takes. Give a URL if the process forks.
         embedder: As for `connect`, for a store given by URL.

@@ -63,6 +63,18 @@ async def import_files(
 ) -> ImportReport:
     """Imports files into an open store. A bad record is reported, and does not stop the rest.
 
+    A folder gives its `.json`, `.jsonl` and `.ndjson` files. One batch of runs is held at a time, except that spans,
+    bare messages and a file that is not JSON Lines are held until their file ends. Secrets are masked where an error or
+    a warning quotes the log.
+
+    A stored run is replaced if the new copy has grown or changed, and skipped if that is the same or shorter. One from
+    our own export or a saved `AgentRun` replaces it only if it has more steps, calls or results, or the stored one
+    never ended. NAMS can only add to a trace, and gives an error for any other change.
+
+    A run is known by its own id: a prompt's, turn's, message's or span's, or a UUID under `id`, `trajectory_id` or
+    `trace_id`. Otherwise its id is a hash of the record, and a record that continues a stored one is taken as that run.
+    ATIF is looked for among its session's ten newest. OpenAI chat records of one file are never merged.
+
     Args:
         store: The store to write to.
         paths: Files, folders, and "-" for standard input. Each record's format is told from its content.

@@ -237,7 +237,25 @@ class Recall(Model):
 
 
 class Pitfall(Model):
-    """A tool's errors of one kind."""
+    """A tool's errors of one kind.
+
+    A kind comes from the lines that state an error, in the call's `error` or `result`: a compiler's `file:line:
+    message`, a label such as `KeyError:`, or a program's complaint. Failing those, it is a failed test's name, or the
+    last line. One output gives up to eight kinds, and of a huge one the first and last million characters are read.
+    Labels are known in English, and the commonest in about ten other languages.
+
+    An error has a fix if the same attempt, unchanged, corrected or given to another tool, worked in a later step within
+    40 calls. Commands are read as a POSIX shell's, and other tools are told apart by English verbs in their names. The
+    newest 200 runs with a fix are counted. These are no fix:
+
+    - A call that only looks, such as `git status` or `get_order`. A failed lookup that is corrected does count.
+    - A call in the same step as the error, or one that is after something else, such as another order or fewer tests.
+    - Skipping or deleting a failed test, or editing a document that the error is not about.
+    - A command whose exit code a pipe hid, unless the end of its output is there and shows no failure.
+
+    A rewrite of more than ten lines is a fix, but is not worth showing. Neither is an edit whose text was recorded with
+    a cut.
+    """
 
     tool_name: str
     #: The error's text, with "<value>" in place of what differs from one time to the next.

@@ -1,4 +1,8 @@
-"""What is worth telling of one run, and in which order of need: what it changed, then why, then how it ended."""
+"""What is worth telling of one run, and in which order of need: what it changed, then why, then how it ended.
+
+A change comes with its cause: the later user turn that asked for it, and the lookup of the thing that it changed. A
+coding run shows the files changed, its last commands that worked and its closing words.
+"""
 
 import posixpath
 from collections import Counter

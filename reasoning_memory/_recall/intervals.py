@@ -2,6 +2,10 @@
 
 Groups are compared only within one share. Otherwise a month with a large holdout and hard tasks would make recall look
 good, whatever it did. The differences are then averaged, each weighted by how much it can tell.
+
+The interval is Welch's, widened where a small group looks steadier than both together. In the tests' simulations with
+no true effect, skewed counts and small groups included, it covers zero 93 to 98 times in 100. Around a true effect on
+very skewed counts, it is somewhat too narrow while a group has only tens of runs.
 """
 
 from collections.abc import Iterable, Sequence

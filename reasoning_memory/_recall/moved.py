@@ -1,4 +1,7 @@
-"""Finds examples that went to an address which later runs no longer use, although it never gave an error."""
+"""Finds examples that went to an address which later runs no longer use, although it never gave an error.
+
+A run is left out if an example 90 days newer sent the same call to another host, and neither user had named the host.
+"""
 
 import re
 from collections.abc import Sequence

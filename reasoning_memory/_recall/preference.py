@@ -1,4 +1,7 @@
-"""The order in which close runs are offered as examples: the more trusted, the closer and the newer."""
+"""The order in which close runs are offered as examples: the more trusted, the closer and the newer.
+
+Of runs that were asked nearly the same, the newest is shown. Old runs rank up to 30% lower.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta

@@ -1,4 +1,7 @@
-"""Undoes one layer of the escapes that tools put on text, and finds the way back to the escaped text."""
+"""Undoes one layer of the escapes that tools put on text, and finds the way back to the escaped text.
+
+They are those of JSON, `repr` and shells, percent-encoding, HTML entities, colour codes and UTF-16.
+"""
 
 import html
 import re

@@ -1,4 +1,8 @@
-"""Removes secrets from text and JSON values before they are stored or embedded."""
+"""Removes secrets from text and JSON values before they are stored or embedded.
+
+It takes linear time, and redacting a second time changes nothing. It keeps the text around a secret, numbers under
+names such as `max_tokens`, and base64 that holds no secret, such as images and reasoning signatures.
+"""
 
 import base64
 import logging

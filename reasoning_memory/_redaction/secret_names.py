@@ -1,4 +1,8 @@
-"""Finds the secrets that show by the name beside them, in JSON values and in text with no escapes."""
+"""Finds the secrets that show by the name beside them, in JSON values and in text with no escapes.
+
+In text, a name and its value may stand as `name=value`, `name: value`, `--name value`, `<name>value</name>`, `["name",
+"value"]` or `{"name": …, "value": …}`.
+"""
 
 import re
 from collections.abc import Iterator

@@ -50,6 +50,9 @@ async def migrate(
 ) -> MigrationReport:
     """Copies the traces that are missing from the target or differ there, so a second run resumes the first.
 
+    NAMS with no ledger keeps no ids, so a second run recognises steps by their content. An edited step is sent again
+    with those after it, a dry run cannot tell what is there, and a trace with no steps leaves nothing.
+
     Args:
         source: The store to read, open or as a URL.
         target: The store to write, open or as a URL.

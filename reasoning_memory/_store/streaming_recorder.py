@@ -12,7 +12,10 @@ from .._model.records import ReasoningStep, ToolCall, ToolCallStatus, TraceOutco
 
 
 class StreamingTraceRecorder:
-    """Leaving the block ends the trace: as `set_outcome` said, else as a success, or as failed after an exception."""
+    """Leaving the block ends the trace: as `set_outcome` said, else as a success, or as failed after an exception.
+
+    It keeps track of the ids. Its steps are not embedded unless `generate_step_embeddings` is True.
+    """
 
     def __init__(
         self,

@@ -87,12 +87,17 @@ class Backend(ABC):
         """Stores whole traces, replacing those of the same id.
 
         A trace or step whose id is in `vectors` takes that vector, or with None never gets one. The rest take `mark`.
+
+        It raises `InvalidInputError` for a step or call id that belongs to "another trace", and, in a store that cannot
+        replace, for a trace that has "changed". The contract looks for those words.
         """
 
     async def merge_traces(self, merges: Sequence[Merge], mark: str) -> None:
         """Reads the traces that the merges name and carries out their `MergePlan`, atomically.
 
         The default is atomic for a run that is new or has only grown, and replaces any other just after reading it.
+
+        Your own should start again if another client adds one of those traces meanwhile.
         """
         await _growing.merge_traces(self, merges, mark)
 
@@ -174,7 +179,11 @@ class Backend(ABC):
         return [ToolCounts.of(name, calls) for name, calls in calls_by_tool.items()]
 
     async def backlog(self, limit: int, mark_prefix: str) -> Backlog:
-        """Rows whose mark starts with `mark_prefix`, lowest mark first."""
+        """Rows whose mark starts with `mark_prefix`, lowest mark first.
+
+        Marks compare by code point, not by a language's collation. Vectors are `float32` numpy arrays of unit length;
+        import numpy only where you use it, so that recording starts quickly.
+        """
         raise self.unsupported("search")
 
     async def waiting_tasks(self, limit: int) -> Backlog:

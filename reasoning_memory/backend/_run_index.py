@@ -48,6 +48,19 @@ class RunIndex(ABC):
 
     A write need only note that its run waits. The core has the waiting runs updated before it asks anything else.
     A query's filters always apply before its limit. Only its filters count, not its order, limit or offset.
+
+    Store each part of an entry so:
+
+    - `words`: its `packed` bytes, and its `tokens()` in a full-text engine. Tokens are hashes, so no query syntax meets
+      a user's text. They also answer the filter `tokens`.
+    - `facets`: two integers for each. A run passes the filters, but for `exclude_session`, if it has all of
+      `TraceQuery.facets()`.
+    - `counts`: for `totals`. With `by="metadata.KEY"`, group by the facet of that name, and get the key from
+      `metadata_group_key`.
+    - `failures`: a row for each, for the `failure_index`.
+    - `passages`: a row for each, with a mark and room for a vector. One that stays through an update keeps its vector.
+      It is a copy, so delete it in the write that replaces its text. `Backend.backlog` lists passages only when it is
+      asked for `PASSAGE_MARK`.
     """
 
     #: Without one, pitfalls come from reading the runs in which a tool failed.

@@ -48,6 +48,13 @@ async def export_traces(
 
     An existing file is replaced only once the new one is whole. With nothing to write it stays, with a warning.
 
+    For "finetune", a tool's definition is the log's, or else is made from its arguments. A trace with
+    `metadata["earlier_turns"]` gets that many user turns: the latest of its session, user and scope. One of our agent's
+    from release 0.1 gets those that fitted the agent's budget, by an estimate. One from spans, or an integration's from
+    0.1, gets a warning, and the turns back to whichever of the last 20 shows a value that it uses. Any other import
+    gets none. Earlier turns are given whole, even if the model saw them cut or summarized, and without recalled text. A
+    turn that the user edited cannot be told from a new one, so the dropped version may stand in a later history.
+
     Args:
         traces: Whole traces, as `iter_traces` gives them.
         path: A file; a folder, which gets a file for each trace; or "-" for standard output.

@@ -43,6 +43,28 @@ def read(record: Any) -> list[ReasoningTrace]:
 
     What an import would warn of, such as a run with no task, is logged to the logger "reasoning_memory".
 
+    A conversation is read by these rules, and spans by those of `otlp`:
+
+    - **One run** is a list of messages, or a request, which may stand under `request` with the reply under `response`.
+      For LangGraph and pydantic-ai it is each prompt of the history. For Claude Code and Codex it is each prompt, each
+      slash command that the model answers, and each sub-agent; a fork's copy of its parent's turns is left out.
+    - **Roles:** `human` is the user; `ai`, `model`, `bot` and `gpt` are the model; `function`, `ipython`, `observation`
+      and `tool_response` are a tool. Other messages, and the record's other fields, are kept in metadata.
+    - **A result** goes to the latest open call with its id. A call with none stays pending. A picture stays in the
+      result, and is `[image]` in the step's observation.
+    - **A call has failed** by the format's flag, MCP's `isError`, or text that opens as `Error…`, `KeyError: …` or a
+      traceback does. An error later in the text does not count, nor does a phrase such as `Error handling`. A call that
+      a user, a rule or a hook denied, or that was skipped when another failed, is cancelled.
+    - **A coding agent's turn** is a failure if it was interrupted, or ended in a provider's error or at a limit, and
+      else has no verdict. A verdict from a log is also kept as `metadata["source_success"]`.
+    - **Codex's scripts** give way to the calls that they made: `exec_command`, `apply_patch` and `mcp__SERVER__TOOL`.
+      The first has the `script` in its metadata. One that made none, or failed by itself, stays an `exec` call.
+    - **Tokens** are in a step's `metadata["usage"]`. `cached_tokens` and `reasoning_tokens` are parts of
+      `prompt_tokens` and `completion_tokens`.
+    - **The session** is the log's own, else `imported`.
+    - **With no times**, a run starts and ends at its import, and has `metadata["untimed"]`. A date that can be read two
+      ways, such as `01/02/2026`, is refused.
+
     Args:
         record: A parsed record, a list of messages or of records, or the JSON text of a file. An SDK's own objects
             may stand for any of them, as in LangGraph's state or pydantic-ai's `result.all_messages()`.

@@ -1,4 +1,40 @@
-"""OpenTelemetry spans as JSON: OTLP batches, or flat spans with an `attributes` object."""
+"""OpenTelemetry spans as JSON: OTLP batches, or flat spans with an `attributes` object.
+
+These rules hold for spans from a file, the span processor and the server, and for Langfuse, LangSmith and MLflow.
+
+- **A trace** is each outermost agent, chain or workflow span, and each `Runner.run` in an OpenAI Agents `trace(...)`.
+  The model and tool calls of an OpenTelemetry trace that are inside none are one run. A span that names another user
+  than the span around it begins a run of its own, and a chain that holds several users' agents is no run itself. The id
+  derives from the spans', so reading a run again replaces it.
+- **Its task** is that span's input, or the newest question if that is a conversation; else the last user message of the
+  first model call that has a system prompt.
+- **Its session** is `session.id`; else `session_id` or `thread_id` in the metadata; else the resource's `session.id`;
+  else `gen_ai.conversation.id`; else the trace id.
+- **Its user** is `user.id`, `enduser.id` or `gen_ai.user.id`; else `user_id` in the metadata; else the resource's user.
+  Like the session, it may be on a span around the run.
+- **Its scope** is `reasoning_memory.scope` or `scope`, on a span, in its metadata, or else on the resource.
+- **Its metadata** has `agent`, `model`, `system_prompt` and `otel_trace_id`, the instrumentor's metadata and tags, and
+  short attributes with no dot in their names. The resource's short attributes follow, but not those of the host,
+  process or SDK. Evaluation results become metrics.
+- **A step** is each model call. One that two instrumentors report counts once. Its metadata has `agent`, `span_id`,
+  `usage` and, for a sub-agent or a guardrail, `called_by`.
+- **A call** is each tool or retriever span, and each call that a model asks for. One with no span takes its result from
+  the next prompt, or stays pending. It has failed if its span, its tool message or its MCP result says so, or if its
+  text starts as an error's does.
+- **A success** ended with an answer: its span's output, a last reply with no call, or a call to `final_result` or
+  `final_answer`.
+- **A failure** has a span that ended in an error, or no answer and an error in its last agent, node or model call. Its
+  `error_kind` is the span's `error.type`, unless that only repeats the exception's class; else `step_limit`,
+  `guardrail`, `interrupted`, `provider_error` or `cut_off`; else that class.
+- **No verdict** goes to a run with no answer, one whose span never ended, and one that paused for approval. A paused
+  run's call is pending, and the resumed run holds that call's result.
+- **Scores** on the run as a whole decide `success` if they are yes or no: any no makes it a failure, and otherwise any
+  yes a success. That means a boolean, or a label such as `pass` or `incorrect`. A number is neither, since 1 may be the
+  worst of five. LangSmith keeps booleans as numbers, so there a 0 or 1 counts if its name suggests a verdict. For a
+  name that means a fault, such as `hallucination`, yes is a failure and no decides nothing.
+- **A value** of over 16 million characters or a million items, or nested over 180 deep, is kept as the first million
+  characters of its text, and marked.
+"""
 
 import base64
 import re

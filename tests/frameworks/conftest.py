@@ -66,7 +66,7 @@ def integrate(model_server, clients, store):
 
 @pytest.fixture
 def record(model_server, clients):
-    """Instruments a framework as docs/opentelemetry.md does, and gives its `Recording`."""
+    """Instruments a framework as docs/frameworks.md does, and gives its `Recording`."""
     with ExitStack() as stack:
 
         def start(driver, max_span_attributes=100_000):

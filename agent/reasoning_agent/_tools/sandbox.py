@@ -2,6 +2,9 @@
 
 Monty's client is kept out of the agent's process because it hangs in a forked child once the parent has used it,
 and because a small value can have an enormous text.
+
+Each call starts that process from `sys.executable`. The code gets 256 MB, and a value of over 2,000,000 characters is
+cut.
 """
 
 import json

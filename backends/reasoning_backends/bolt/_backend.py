@@ -22,6 +22,30 @@ async def open_backend(
 ) -> Backend:
     """Connects to Neo4j, and adds the constraints and indexes that the graph lacks.
 
+    All queries go to the leader, so every client reads every write that has returned. A read-only client may use any
+    member. A connection that has been idle for 30 seconds is checked before it is used, and each is renewed after 45
+    minutes.
+
+    While an index is added, other writers pause and go on by turns, and a wait of over five seconds logs a warning. An
+    index that a killed client left in place of a constraint is made again. One of your own that stands in a
+    constraint's way is named in an error. One `ReasoningMemoryStore` node holds the format's version and the embedder's
+    name.
+
+    The nodes have these properties, of which those after a semicolon are not neo4j-agent-memory's:
+
+    - `ReasoningTrace`: id, session_id, task, task_embedding, outcome, success, error_kind, metrics_json,
+      user_identifier, started_at, completed_at, metadata; triggered_by_message_id, related_entities, lesson, graded_at.
+    - `ReasoningStep`: id, step_number, thought, action, observation, embedding, timestamp, metadata.
+    - `ToolCall`: id, tool_name, arguments, result, status, duration_ms, error, timestamp; position, message_id,
+      touched_entities, metadata.
+    - `Tool`: name, description, created_at, last_used_at, total_calls, successful_calls, failed_calls,
+      total_duration_ms; timed_calls, counted_calls.
+
+    Arguments, results, metadata and metrics are JSON text. Edges to a `Message`, or to an `Entity` given by id, are
+    drawn only if that node exists; an entity given by name is created. neo4j-agent-memory ties an entity to a step, and
+    those show on the step's last call. Deleting a trace leaves its `User`, `Entity` and `Tool` nodes. The `embedding_*`
+    and `index_*` properties and the other `Reasoning…` labels are the library's own.
+
     Args:
         url: The server, and optionally the credentials and the database.
         username: Overrides the one in the URL, which overrides NEO4J_USERNAME.

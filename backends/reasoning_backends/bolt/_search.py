@@ -1,4 +1,9 @@
-"""Filtered nearest-neighbour search on the vector indexes, widened or replaced by a scan when it comes up short."""
+"""Filtered nearest-neighbour search on the vector indexes, widened or replaced by a scan when it comes up short.
+
+Candidates are scored again from their full vectors, since the index's are quantized. The in-index filters of 2026
+releases are not used: they need a second vector index beside the shared one, and steps do not carry their trace's
+outcome.
+"""
 
 from typing import Any
 from uuid import UUID

@@ -31,7 +31,24 @@ from ._sessions import Sessions
 async def open_backend(
     url: str, *, api_key: str | None = None, timeout: float = 30, retries: int = 7, backoff: float = 0.05
 ) -> Backend:
-    """`timeout` is seconds for each request. The pause between retries doubles from `backoff` to 20 times that."""
+    """Connects to NAMS.
+
+    `timeout` is seconds for each request. The pause between retries doubles from `backoff` to 20 times that.
+
+    The URL may also start with `https://`, or on loopback with `nams+http://`. `MEMORY_WORKSPACE_ID` stands in for
+    `?workspace=`. `Retry-After` is honoured up to a minute, and redirects are not followed.
+
+    - A session id is an existing conversation's id, or any name. A name's conversation is created with its first step,
+      and any client finds it again.
+    - `start_trace`, `complete_trace`, `grade`, `link_trace_to_message` and `update_step` change the client's copy
+      alone.
+    - A pending call is sent when it ends, or at `close()`. An integration sends each step once the next has begun.
+    - `get_session_traces` gives the known traces, and one "Aggregated session reasoning" trace for steps that none
+      claims. A user filter leaves that one out. `iter_traces` does the same for every conversation, and holds sessions
+      that overlap in time in memory together.
+    - `put_traces` appends. It skips a trace that it already holds, and refuses one that has changed.
+    - `get_context` gives "".
+    """
     address = Address.parse(url)
     http = Http(address, api_key, timeout, retries, backoff)
     try:

@@ -46,6 +46,35 @@ async def open_backend(
 ) -> Backend:
     """Connects to PostgreSQL, and creates the store's schema and tables if they are not there.
 
+    **The URL.** The schema is `reasoning_memory` by default. A SQLAlchemy driver's name in the scheme is ignored, and
+    so are other tools' settings for their pools, such as `pgbouncer` and `connection_limit`. `ssl=` is read as
+    `sslmode=`. Any other option that libpq lacks is an error.
+
+    **Rights.** A new store adds pgvector itself if its role may: into `public`, or into `extensions` if that is missing
+    or holds a store, so that dropping one store never takes it from the others. Where a right is missing, the error
+    gives the SQL to run. An upgrade is one transaction under a lock, so any number of clients may start at once. Every
+    table has a replica identity, so a publication `FOR ALL TABLES` works.
+
+    **Many clients.** Writers to different traces do not wait for each other. Clients lease the rows that wait for a
+    vector, and a dead client's lease ends in 3 seconds. A client that stops in mid-transaction, as by Ctrl-Z, loses
+    that transaction after 5 seconds, and runs it again when it resumes. If it stops while sending or receiving rows, a
+    client that is held up ends its session, for which it may open one connection more. That takes the same role, or one
+    with `pg_signal_backend` and `pg_read_all_stats`. A write whose reply was lost is sent again, and stored once. One
+    that returned is as durable as the server's settings make it.
+
+    **Failover.** While the server is read-only, a write is tried on new connections until `timeout`. A client that has
+    never found it writable raises at once. After a refusal, searches go on as with `read_only`, and the client writes
+    again as soon as the server can.
+
+    **A statement timeout.** A cancelled batch is run again at a quarter of the size, which the client keeps for a
+    minute. Any other statement is tried for 15 seconds, and then `UnavailableError` names the setting. Only creating or
+    upgrading a store lifts the limit by itself.
+
+    **Tables.** Ids are `uuid`, and times are `timestamptz`. JSON is `json`, since `jsonb` would reorder keys, and is
+    null when empty. PostgreSQL cannot hold NUL, so your SQL sees `␀` in its place. The columns `mark`, `vector_id` and
+    `generate_embedding`, and all tables but `traces`, `steps` and `calls`, are the library's own. `pg_dump` copies a
+    store whole.
+
     Args:
         url: A libpq URL, which may also have `?schema=`. libpq's variables and files fill in what it leaves out.
         password: Overrides the one in the URL.

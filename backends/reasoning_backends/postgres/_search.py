@@ -2,6 +2,10 @@
 
 If few rows pass the filter, all of them are scored. Otherwise the index is walked until it has given enough vectors
 that a passing row uses, and if it gives up before that, or goes by more vectors than rows pass, all are scored.
+
+When the filter rejects the query's own neighbourhood, the first vectors that pass need not be the nearest, so the walk
+is repeated for about ten times as many. Rows with the same text share one vector, because duplicates would crowd the
+index. Vectors of over 4,000 dimensions get no index, and are all scored.
 """
 
 from statistics import median

@@ -1,4 +1,14 @@
-"""Filtered nearest-neighbour search. Similarities always come from the full vectors."""
+"""Filtered nearest-neighbour search. Similarities always come from the full vectors.
+
+Many Python builds cannot load SQLite extensions, so search is numpy. A client holds each vector's code and each trace's
+outcome and user in arrays, and catches up from append-only logs, so no write forces a reload. Full vectors are read as
+needed into a bounded cache.
+
+If few rows pass the filter, all are scored. Otherwise the closest codes are scored first. The worst result so far
+bounds how different a better row's code can plausibly be, and every row within that bound is then scored. So data with
+no close neighbours makes the search slower, and not less accurate. Tool suggestions use a tighter bound, since the last
+of their many neighbours hardly counts.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -61,6 +61,15 @@ class Integration(Generic[ContextT]):
     ) -> None:
         """Checks the keywords. The store is opened by the first run.
 
+        If you name no session and pass the earlier messages yourself, a turn joins the session of the reply before it,
+        found by that reply's id. A history of plain text has no ids, so name a session there; it also loses earlier
+        shown text, so a prompt cache misses from there on. If the `user_identifier` function raises, the run is neither
+        stored nor shown anything, and a warning says so. A sub-agent with no user has its caller's.
+
+        A trace's metadata gains `message_ids` (of the user's message and the replies), `otel_trace_id`, `judged`
+        (whether a judge gave the verdict) and `earlier_turns` (how many user turns came before the task). A value of
+        your own under one of those keys stays. The keyword `metadata` goes before the framework's, except for `scope`.
+
         Args:
             store: An open store, or what `connect` takes. Give a URL if the process forks.
             embedder: As for `connect`, for a store given by URL.

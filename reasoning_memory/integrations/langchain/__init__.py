@@ -1,5 +1,5 @@
 """Recording and recall for LangChain's `create_agent`. Needs the `langchain` extra.
-It may import LangChain, `_recorder` and the layers below it.
+It may import LangChain, `_ingest` and the layers below it.
 """
 
 from ..._ingest.frameworks import needing_extra

@@ -37,6 +37,18 @@ class ReasoningMiddleware(Integration[Runtime[Any]], AgentMiddleware[Any, Any]):
 
     The session is the config's `thread_id`. The user is its `user_id`, unless `user_identifier` names one: a function
     there gets the `Runtime`.
+
+    Middleware earlier in the list wraps that which is later. List this one after any that turns a tool's exception into
+    a message, to store the exception itself, and after any that reads the user's message, such as a tool selector.
+    Replies and results are read from the graph's state, so what `PIIMiddleware` redacts is not stored, in either order.
+    A summary is never taken for the task. A blocking `invoke` on the event loop that opened the store is recorded but
+    gets no recall: use `ainvoke` there, or give a URL.
+
+    Shown text is kept in the `AIMessage`'s `response_metadata`. The trace's metadata gets the config's `metadata`, and
+    of its `configurable` only `scope`.
+
+    Middleware hears nothing of a run that raises, so importing this module adds two callback handlers to every chain in
+    the process. They only note when a graph ends.
     """
 
     def wrap_model_call(

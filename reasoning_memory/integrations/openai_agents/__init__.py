@@ -1,5 +1,5 @@
 """Recording and recall for the OpenAI Agents SDK. Needs the `openai-agents` extra.
-It may import that SDK, `_recorder` and the layers below it.
+It may import that SDK, `_ingest` and the layers below it.
 """
 
 from ..._ingest.frameworks import needing_extra

@@ -39,6 +39,17 @@ class ReasoningRunner(Integration[RunContextWrapper[Any]]):
 
     The session is the run's `session`, else its `conversation_id`, else its config's `group_id`. A function in
     `user_identifier` gets a `RunContextWrapper`, whose `context` is the one given to the run.
+
+    Your own `hooks` and `run_config` still apply. A handoff stays in one trace, and each step names its agent. An agent
+    that runs through `as_tool` is one call. With `run_handoff_input_guardrails`, the next agent's guardrails check what
+    its model will read, shown text included. The trace's metadata gets the config's `trace_metadata`.
+
+    To see the error of a tool that has its own `failure_error_function`, the runner wraps that function on the tool,
+    for good. The model is told what it was told before.
+
+    Shown text is kept in the `provider_data` of the reply's first message or call. Take that field off before you give
+    items to a client of your own. Items from the Responses API gain none with a compacting session, or with an OpenAI
+    model and no session, since OpenAI would refuse it. Then only this process knows what was shown.
     """
 
     async def run(self, starting_agent: Agent[Any], input: _Input, **options: Any) -> RunResult:

@@ -27,6 +27,13 @@ class ReasoningCapability(Integration[RunContext[Any]], AbstractCapability[Any])
 
     The session is the run's `conversation_id`. The user is its `user_id`, unless `user_identifier` names one: a
     function there gets the `RunContext`.
+
+    `ModelRetry` and arguments that fail validation are failed calls. A structured answer is stored as JSON. Replies and
+    results are stored as the history has them, after other capabilities. The task is stored as you gave it, so mask it
+    with `redact`. `compact_history()` is no run.
+
+    Shown text is kept in the `ModelResponse`'s `metadata`. The trace's metadata gets the run's `metadata`. Its
+    `triggered_by_message_id` is the front end's id for the user's message, else the `run_id`.
     """
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
