@@ -167,10 +167,14 @@ def public_api():
         yield from lines_for(name, value)
     yield from (f"agent option {name}" for name in Options.__annotations__)
     for program, app in (("reasoning-memory", build_app()), ("reasoning-agent", agent_app)):
-        for name, command in typer.main.get_command(app).commands.items():
-            yield from (
-                f"{program} {name} {' '.join(option.opts + option.secondary_opts)}" for option in command.params
-            )
+        yield from options_of(program, typer.main.get_command(app))
+
+
+def options_of(program, group):
+    for name, command in group.commands.items():
+        yield from (f"{program} {name} {' '.join(option.opts + option.secondary_opts)}" for option in command.params)
+        if hasattr(command, "commands"):
+            yield from options_of(f"{program} {name}", command)
 
 
 def test_the_public_api_is_the_pinned_one():

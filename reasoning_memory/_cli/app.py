@@ -16,6 +16,7 @@ from . import (
     recall_pitfalls,
     search,
     stats_suggest,
+    tokens,
     ui,
 )
 from .common import blocking, epilog, new_app, run_app
@@ -50,6 +51,7 @@ def build_app() -> typer.Typer:
     app = new_app("Find, grade and learn from what agents have done.", 'reasoning-memory find "refund" --failed')
     for name, (command, example) in _COMMANDS.items():
         app.command(name, epilog=epilog(f"reasoning-memory {name} {example}"))(blocking(command))
+    app.add_typer(tokens.build_app(), name="tokens")
     return app
 
 

@@ -31,6 +31,11 @@ def _factory(scheme: str) -> Callable[..., Awaitable[Backend]]:
     return factory
 
 
+def require_known_scheme(url: str) -> None:
+    """Raises `ReasoningMemoryError` unless a backend for the URL is installed. Nothing is opened."""
+    _factory(url.partition("://")[0])
+
+
 async def open_store(
     url: object,
     embedder: Embedder | str | None,

@@ -15,6 +15,7 @@ from tests.support.examples import AngleEmbedder, rich_trace
 
 APPS = {"reasoning-memory": build_app(), "reasoning-agent": agent_app}
 GROUPS = {name: typer.main.get_command(app) for name, app in APPS.items()}
+GROUPS["reasoning-memory tokens"] = GROUPS["reasoning-memory"].commands["tokens"]
 COMMANDS = [(program, name) for program, group in GROUPS.items() for name in group.commands]
 PYTHON_NAME = re.compile(r"(?<![.\w])(?!error_kind)[a-z]+_[a-z_]+\b|(?<![?\w])[a-z_]+=|\w\(\)")
 
@@ -23,8 +24,9 @@ PYTHON_NAME = re.compile(r"(?<![.\w])(?!error_kind)[a-z]+_[a-z_]+\b|(?<![?\w])[a
 def test_each_help_has_an_example_that_the_command_takes(program, name):
     command = GROUPS[program].commands[name]
     words = shlex.split(command.epilog)
-    assert words[:3] == ["Example:", program, name]
-    command.make_context(name, words[3:])  # Raises for an unknown flag or a missing argument.
+    start = ["Example:", *program.split(), name]
+    assert words[: len(start)] == start
+    command.make_context(name, words[len(start) :])  # Raises for an unknown flag or a missing argument.
 
 
 @pytest.mark.parametrize(
