@@ -11,6 +11,8 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 #: Where the gate puts the role in a request's ASGI scope.
 ROLE_KEY = "reasoning_memory.role"
+#: Where it puts the name of the request's token, if there is one.
+TOKEN_NAME_KEY = "reasoning_memory.token_name"
 
 
 def role_of(scope: Mapping[str, Any]) -> Role:

@@ -33,6 +33,9 @@ from .pages import (
     tools,
 )
 from .rendering import Viewer
+from .rights import RoleCheck
+
+CROSS_SITE = "Cross-site writes are refused. A proxy must pass the Host header on unchanged."
 
 _SECURITY_HEADERS = {
     "Content-Security-Policy": (
@@ -55,13 +58,15 @@ class SameOriginWrites:
                 MutableHeaders(scope=message).update(_SECURITY_HEADERS)
             await send(message)
 
-        headers = Headers(scope=scope)
-        own = [None, *(f"{scheme}://{headers.get('host')}" for scheme in ("http", "https"))]
-        site = headers.get("sec-fetch-site", "none")
-        foreign = headers.get("origin") not in own or site not in ("same-origin", "none")
-        refused = foreign and scope["method"] not in ("GET", "HEAD")
-        app = PlainTextResponse("Cross-site writes are refused.", 403) if refused else self._app
+        refused = is_cross_site(Headers(scope=scope)) and scope["method"] not in ("GET", "HEAD")
+        app = PlainTextResponse(CROSS_SITE, 403) if refused else self._app
         await app(scope, receive, with_headers)
+
+
+def is_cross_site(headers: Headers) -> bool:
+    """Whether a browser sent the request for another site's page."""
+    own = [None, *(f"{scheme}://{headers.get('host')}" for scheme in ("http", "https"))]
+    return headers.get("origin") not in own or headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
 
 
 def build_app(store: Store, hosts: Sequence[str] = ("127.0.0.1", "localhost"), url: str | None = None) -> Starlette:
@@ -94,7 +99,11 @@ def build_app(store: Store, hosts: Sequence[str] = ("127.0.0.1", "localhost"), u
             *(Route(path, partial(handler, viewer), methods=["POST"]) for path, handler in forms.items()),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts), Middleware(SameOriginWrites)],
+        middleware=[
+            Middleware(TrustedHostMiddleware, allowed_hosts=hosts),
+            Middleware(SameOriginWrites),
+            Middleware(RoleCheck, viewer),
+        ],
         exception_handlers=dict.fromkeys((ReasoningMemoryError, 404), partial(error.show, viewer)),
     )
 

@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,8 +37,18 @@ def first_steps(store: StoreInfo, url: str | None) -> FirstSteps | None:
     if embedder is None or embedder.startswith("openai:"):
         options += f" --embedder {shlex.quote(embedder or 'none')}"
         arguments += f", embedder={embedder!r}"
+    return _steps(options, arguments, needs_url=url is None, program=_program)
+
+
+def steps_through(address: str) -> FirstSteps:
+    """For someone who has only a token. They name the server at this address, and nothing on its machine."""
+    url = f"memory+{address}"
+    return _steps(f"--store {shlex.quote(url)}", repr(url), needs_url=False, program=str)
+
+
+def _steps(options: str, arguments: str, needs_url: bool, program: Callable[[str], str]) -> FirstSteps:
     recording = [
-        *([] if url else ["import os"]),
+        *(["import os"] if needs_url else []),
         "from opentelemetry.sdk.trace import TracerProvider",
         "from reasoning_memory.otel import ReasoningSpanProcessor",
         "",
@@ -45,10 +56,10 @@ def first_steps(store: StoreInfo, url: str | None) -> FirstSteps | None:
         f"provider.add_span_processor(ReasoningSpanProcessor({arguments}))",
     ]
     return FirstSteps(
-        demo=f"{_program('reasoning-agent')} demo {options}",
-        importing=f"echo {shlex.quote(_CONVERSATION)} |\n  {_program('reasoning-memory')} import - {options}",
+        demo=f"{program('reasoning-agent')} demo {options}",
+        importing=f"echo {shlex.quote(_CONVERSATION)} |\n  {program('reasoning-memory')} import - {options}",
         recording="\n".join(recording),
-        needs_url=url is None,
+        needs_url=needs_url,
     )
 
 

@@ -17,6 +17,7 @@ from ..._runtime.terminal import inert
 from ..._runtime.threads import in_thread
 from ..._store import local
 from ..._store.store import Store
+from ..roles import TOKEN_NAME_KEY, allows, role_of
 from . import conversation, figures
 from .alignment import PlacedCall, arguments_of, placed_calls
 from .blocks import block_of
@@ -88,7 +89,10 @@ class Viewer:
     async def page(self, request: Request, template: str, status: int = 200, **values: Any) -> Response:
         """It is rendered in a thread, so that a long run does not hold up other requests."""
         key = request.query_params.get("notice", "")
-        shared = {"request": request, "notice": self.notices.get(key), "notice_key": key}
+        role = role_of(request.scope)
+        shared: dict[str, Any] = {"request": request, "notice": self.notices.get(key), "notice_key": key}
+        shared |= {"may_write": allows(role, "write"), "may_delete": allows(role, "admin")}
+        shared |= {"role": role, "token_name": request.scope.get(TOKEN_NAME_KEY)}
         render = self.templates.get_template(f"{template}.html").render
         return HTMLResponse(await in_thread(partial(render, shared | values)), status)
 

@@ -7,8 +7,9 @@ from starlette.responses import Response
 
 from ...._model.errors import EmbedderError, InvalidInputError
 from ...._model.records import Capability, Hit
+from ...roles import TOKEN_NAME_KEY
 from .. import listing
-from ..first_steps import first_steps
+from ..first_steps import FirstSteps, first_steps, steps_through
 from ..highlighting import pattern_for
 from ..problems import message_of, status_of
 from ..rendering import Viewer
@@ -27,7 +28,7 @@ async def show(viewer: Viewer, request: Request) -> Response:
     except (EmbedderError, InvalidInputError) as error:
         return await viewer.page(request, "runs", status_of(error), **form, problem=message_of(error))
     if viewer.can(Capability.LIST) and not total and not selection.parameters:
-        return await viewer.page(request, "empty", steps=first_steps(viewer.info, viewer.url))
+        return await viewer.page(request, "empty", steps=_first_steps(viewer, request))
     return await viewer.page(
         request, "runs", **form, problem=None, traces=traces, total=total, page_size=listing.PAGE_SIZE
     )
@@ -62,3 +63,10 @@ def _by_strength(hits: list[Hit]) -> dict[str, list[Hit]]:
         "weak": [hit for hit in hits if hit.score < listing.WEAK],
     }
     return {name: section for name, section in sections.items() if section}
+
+
+def _first_steps(viewer: Viewer, request: Request) -> FirstSteps | None:
+    if TOKEN_NAME_KEY not in request.scope:
+        return first_steps(viewer.info, viewer.url)
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
+    return steps_through(f"{scheme}://{request.headers.get('host', '')}")
