@@ -1,89 +1,76 @@
-"""`reasoning-memory serve`: the viewer, MCP and the receiver on one port, behind one gate."""
+"""`reasoning-memory serve`: the viewer, the API, MCP and the receiver on one port, behind one gate."""
 
 import asyncio
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 
 import uvicorn
-from filelock import FileLock, Timeout
-from mcp.server.transport_security import TransportSecuritySettings
-from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
-from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp
 
 from .._model.errors import ReasoningMemoryError
-from .._model.records import Capability
-from .._runtime.urls import full_url
-from .._store import local
-from .._store.handle import StoreHandle
+from .._runtime.urls import full_url, sqlite_path
 from .._store.store import Store
-from ..backend.sqlite_file import MEMORY
-from .gate import TOKEN_VARIABLE, Gate
-from .mcp.server import build_server
-from .receiver.endpoint import Endpoint
+from .gate import Gate, LoopbackGate, OneStore
 from .receiver.limits import Limits
-from .receiver.location import span_file_path
-from .receiver.recorder import Recorder
-from .receiver.span_file import SpanFile
-from .receiver.wire import failure
-from .sign_in_page import SIGN_IN_PATH
-from .viewer.app import SameOriginWrites, build_app
+from .receiver.receiver import SpanFileInUseError
+from .tenant import Tenant
+from .tenants import OpenStore, Tenants
+from .tokens import TokenFile
 
-_SECONDS_TO_FINISH = 10
+# Under the 30 seconds after which Kubernetes kills a process.
+_SECONDS_TO_FINISH = 25
+_MOST_THREADS = 256
 
 
 @asynccontextmanager
 async def team_app(store: Store, url: str | None, token: str | None, limits: Limits) -> AsyncIterator[ASGIApp]:
-    """The whole server as an ASGI app, for as long as the block lasts. `url` is the one that opened the store."""
-    handle = StoreHandle(store, None, None)
-    # A run is replaced each time that it grows.
-    local.require(store, Capability.DELETE, "serve")
-    path = span_file_path(url, local.info_of(store))
-    async with AsyncExitStack() as stack:
-        if path != MEMORY:
-            stack.callback(_lock(path).release)
-        recorder = Recorder(
-            handle, await stack.enter_async_context(aclosing(await SpanFile.open(path, limits))), limits
-        )
-        recording = asyncio.create_task(recorder.run())
-        stack.push_async_callback(asyncio.wait, [recording])
-        stack.callback(recording.cancel)
-
-        # Hosts and origins are checked below, once for all three parts.
-        mcp = build_server(store)
-        unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-        mcp_app = mcp.streamable_http_app(stateless_http=True, json_response=True, transport_security=unchecked)
-        await stack.enter_async_context(mcp.session_manager.run())
-        routes = [
-            Route("/v1/traces", Endpoint(recorder, handle.intake, limits).export, methods=["POST"]),
-            Route("/v1/{signal:path}", _only_traces, methods=["GET", "POST"]),
-            Route("/mcp", mcp_app),
-            Route("/mcp/", lambda _: RedirectResponse("/mcp"), methods=["GET", "POST", "DELETE"]),
-            # A mistyped token leaves this path in the address bar, so a browser may come back to it.
-            Route(SIGN_IN_PATH, lambda _: RedirectResponse("/")),
-            Mount("", build_app(store, hosts=["*"], url=full_url(url))),
-        ]
-        yield Gate(SameOriginWrites(Router(routes)), token)
+    """The server of one store as an ASGI app, while the block lasts. `url` is the one that opened the store."""
+    async with aclosing(Tenant(store, url, limits)) as tenant:
+        try:
+            await tenant.receiver.start()
+        except SpanFileInUseError:
+            # Several servers are of use on a database server. On one file, a second is most likely a mistake.
+            if sqlite_path(full_url(url)):
+                raise
+            await tenant.try_to_receive()
+        yield LoopbackGate(tenant) if token is None else Gate(OneStore(tenant, token))
 
 
-async def serve_team(store: Store, url: str | None, host: str, port: int, token: str | None, limits: Limits) -> None:
-    """Serves until Ctrl-C or SIGTERM."""
+@asynccontextmanager
+async def tenants_app(file: TokenFile, open_store: OpenStore, limits: Limits) -> AsyncIterator[ASGIApp]:
+    """The server of every store that the file names, as an ASGI app, while the block lasts.
+
+    Raises:
+        TokenFileError: The file cannot be read to begin with.
+    """
+    file.read()
+    async with aclosing(Tenants(file, open_store, limits)) as tenants:
+        watching = asyncio.create_task(tenants.watch())
+        try:
+            yield Gate(tenants)
+        finally:
+            watching.cancel()
+            await asyncio.wait([watching])
+
+
+async def run_server(make_app: AbstractAsyncContextManager[ASGIApp], host: str, port: int, access: str) -> None:
+    """Serves until Ctrl-C or SIGTERM, and then finishes the requests under way. `access` says who may use it."""
+    _make_room_for_many_stores()
     with _listen(host, port) as listener:
-        async with team_app(store, url, token, limits) as app:
-            address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-            access = f"Each needs the token in {TOKEN_VARIABLE}." if token else "They answer this machine alone."
-            print(
-                f"Viewer:         {address}/\nMCP:            {address}/mcp\n"
-                f"OpenTelemetry:  OTEL_EXPORTER_OTLP_ENDPOINT={address}\n{access} Ctrl-C stops the server.",
-                flush=True,
-            )
+        async with make_app as app:
             server = http_server(app)
             # Once it has stopped, uvicorn raises the signal again, which would end the process with the store open.
             signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+            address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+            print(
+                f"Viewer:         {address}/\nStore:          memory+{address}\nMCP:            {address}/mcp\n"
+                f"OpenTelemetry:  OTEL_EXPORTER_OTLP_ENDPOINT={address}\n{access} Ctrl-C stops the server.",
+                flush=True,
+            )
             await server.serve([listener])
 
 
@@ -111,21 +98,13 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _lock(path: str) -> FileLock:
-    """Two servers with one file would each take the other's replaced runs for deleted ones."""
-    lock = FileLock(f"{path}.lock")
-    try:
-        Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise ReasoningMemoryError(f"Another server is using this store: it holds {path}.lock.") from None
-    except OSError as error:
-        raise ReasoningMemoryError(f"Waiting spans cannot be kept in {path}. {error}") from error
-    return lock
+def _make_room_for_many_stores() -> None:
+    # Looking up the name of a host that is away takes a thread for long, and spans are decoded in the same pool.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+    if sys.platform != "win32":
+        import resource
 
-
-async def _only_traces(request: Request) -> Response:
-    if request.path_params["signal"] == "traces":
-        return failure(request, 405, "Send spans with POST.", {"Allow": "POST"})
-    advice = "Give OTEL_EXPORTER_OTLP_ENDPOINT no path, and set OTEL_METRICS_EXPORTER and OTEL_LOGS_EXPORTER to none."
-    return failure(request, 404, f"Only traces are taken, at /v1/traces. {advice}")
+        # Each store keeps about ten files open, and the usual limit is 1,024.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -7,7 +7,7 @@ from html import escape
 
 from starlette.responses import HTMLResponse
 
-SIGN_IN_PATH = "/sign-in"
+SIGN_IN_PATH, SIGN_OUT_PATH = "/sign-in", "/sign-out"
 
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; }
@@ -35,7 +35,7 @@ def sign_in_page(target: str, headers: Mapping[str, str], problem: str = "") -> 
 <style>{_STYLE}</style>
 <form method="post" action="{SIGN_IN_PATH}">
   <h1>reasoning-memory</h1>
-  <label for="token">The server's token</label>
+  <label for="token">Your token</label>
   <input id="token" name="token" type="password" autocomplete="current-password" required autofocus>
   <input name="next" type="hidden" value="{escape(target)}">
   <button>Sign in</button>

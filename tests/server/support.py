@@ -41,25 +41,32 @@ async def served(url="runs.db", token=None, redact=None, **limits):
     async with (
         connect(url, embedder=None, redact=redact) as store,
         team_app(store, url, token, Limits(**{"sweep_interval": 0.05} | limits)) as app,
+        listening(app) as http,
     ):
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            server = http_server(app)
-            server.capture_signals = nullcontext
-            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            serving = asyncio.create_task(server.serve([listener]))
-            try:
-                async with httpx.AsyncClient(base_url=address, timeout=60, trust_env=False, verify=False) as http:
-                    yield Served(store, http)
-            finally:
-                server.should_exit = True
-                await serving
+        yield Served(store, http)
+
+
+@asynccontextmanager
+async def listening(app):
+    """Puts the app on a real socket, and gives a client for it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        server = http_server(app)
+        server.capture_signals = nullcontext
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            async with httpx.AsyncClient(base_url=address, timeout=60, trust_env=False, verify=False) as http:
+                yield http
+        finally:
+            server.should_exit = True
+            await serving
 
 
 @contextmanager
-def serve_command(*options, token=None):
+def serve_command(*options, token=None, stores=("--store", "runs.db")):
     """Gives the process and its address. What it logs is in server.log."""
-    arguments = [program("reasoning-memory"), "serve", "--store", "runs.db", "--port", "0", "--embedder", "none"]
+    arguments = [program("reasoning-memory"), "serve", *stores, "--port", "0", "--embedder", "none"]
     environment = os.environ | ({"REASONING_MEMORY_TOKEN": token} if token else {})
     with (
         open("server.log", "a") as log,
