@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         StorageFormatError,
         UnavailableError,
     )
+    from ._model.failure_groups import FailureGroup, FailureGroups
     from ._model.lessons import Lesson
     from ._model.protocol import HookContext, ReasoningStore
     from ._model.records import (
@@ -54,6 +55,8 @@ __all__ = [
     "EmbedderError",
     "EmbedderMismatchError",
     "EntityRef",
+    "FailureGroup",
+    "FailureGroups",
     "Hit",
     "HookContext",
     "InvalidInputError",
@@ -92,6 +95,7 @@ _MODULES = (
     "._model.effect",
     "._model.errors",
     "._model.lessons",
+    "._model.failure_groups",
     "._model.protocol",
     "._model.records",
     "._store.connect",

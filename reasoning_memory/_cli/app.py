@@ -7,6 +7,7 @@ import typer
 
 from . import (
     effect,
+    failures,
     find_summary,
     grade_delete,
     import_export,
@@ -27,6 +28,7 @@ _COMMANDS: dict[str, tuple[Callable[..., Coroutine[Any, Any, None]], str]] = {
     "show": (list_show.show, "3f2a9c1e --full"),
     "find": (find_summary.find, "K1NW8N --failed"),
     "summary": (find_summary.summary, "--by metadata.prompt"),
+    "failures": (failures.failures, "--since 2026-01-01"),
     "recall": (recall_pitfalls.recall, '"Cancel my flight" --user ann'),
     "pitfalls": (recall_pitfalls.pitfalls, "book_flight"),
     "search": (search.search, '"get my money back" --all'),

@@ -33,6 +33,10 @@ def latest_requests(trace: ReasoningTrace) -> list[str]:
     return requests
 
 
+def telling_sentences(turn: str) -> list[str]:
+    """The turn's sentences, without those that only greet, agree or give an id."""
+    return [sentence for sentence in _SENTENCE_END.split(turn[:_LOOKED_AT]) if subject_words(sentence)]
+
+
 def _to_the_point(turn: str) -> str:
-    """The turn without the sentences that only greet, agree or give an id."""
-    return " ".join(sentence for sentence in _SENTENCE_END.split(turn[:_LOOKED_AT]) if subject_words(sentence))
+    return " ".join(telling_sentences(turn))

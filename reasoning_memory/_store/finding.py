@@ -3,6 +3,8 @@
 from typing import Unpack
 
 from .._model import checks as check
+from .._model.errors import InvalidInputError
+from .._model.failure_groups import FailureGroups
 from .._model.filters import Filters
 from .._model.records import Capability, Hit, Summary
 from .._model.values import valid_text
@@ -59,3 +61,25 @@ class FindingMethods:
         """
         self._engine.require(Capability.LIST, "summarize")
         return await summarize(self._engine.catalogue, by, query_of(filters))
+
+    async def group_failures(self, *, limit: int = 10, **filters: Unpack[Filters]) -> FailureGroups:
+        """Groups the failed runs by what their users asked, and counts the successes on each of those subjects.
+
+        It goes by the words of all of a user's turns, and by the tasks' vectors where those are stored. It calls no
+        model and no embedder. In a large store it looks at the newest 1,000 failures at most, and the result says so.
+
+        Args:
+            limit: The most groups to give.
+            filters: Those of `find`. They choose the successes too, except for `status`, which can only be "failed".
+
+        Raises:
+            InvalidInputError: A filter or the limit is invalid.
+        """
+        from .._recall.grouping.groups import group_failures  # Loads numpy, which recording never needs.
+        from .._recall.grouping.sampling import Limits
+
+        self._engine.require()
+        query = query_of(filters)
+        if filters.get("status") not in (None, "failed"):
+            raise InvalidInputError(f"Only failed runs are grouped, not those whose status is {filters['status']!r}.")
+        return await group_failures(self._engine.catalogue, query, check.count(limit, "limit"), Limits())

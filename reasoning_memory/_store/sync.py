@@ -74,6 +74,7 @@ class SyncReasoningStore:
     list_traces = _blocking(Store.list_traces)
     find = _blocking(Store.find)
     summarize = _blocking(Store.summarize)
+    group_failures = _blocking(Store.group_failures)
     recall = _blocking(Store.recall)
     get_pitfalls = _blocking(Store.get_pitfalls)
     effect = _blocking(Store.effect)
