@@ -7,6 +7,7 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from ..json_size import structure_of
 from .limits import Limits
 
 #: For each tag of a message that holds another message, the layout of that one.
@@ -19,8 +20,6 @@ _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 # The items of an embedding. There may be millions, and they take little more room when they are decoded.
 _DOUBLES = re.compile(rb"(?:\x0a\x09\x21.{8})*+", re.DOTALL)
-_CHUNK = 1 << 18
-_ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b"{}[],"))
 # The brackets that are open where a span begins: {"resourceSpans": [{"scopeSpans": [{"spans": [{
 _PATH_OF_SPAN = b"{[{[{[{"
 
@@ -63,16 +62,10 @@ def check_protobuf(body: bytes, limits: Limits) -> None:
 
 def check_json(body: bytes, limits: Limits) -> None:
     """Raises `TooManyError`. The body must be UTF-8."""
-    plain = body.replace(b"\\\\", b"").replace(b'\\"', b"")  # Every quote that is left opens or closes a text.
-    _check_parts(plain.count(b'"') // 4, len(body), limits)
-    brackets, parts, is_in_text = [], 0, False
-    for start in range(0, len(plain), _CHUNK):
-        pieces = plain[start : start + _CHUNK].split(b'"')
-        structure = b"".join(pieces[is_in_text::2]).translate(None, _ALL_BUT_STRUCTURE)
-        is_in_text ^= len(pieces) % 2 == 0
-        brackets.append(structure.replace(b",", b""))
-        parts += len(structure) - len(brackets[-1]) // 2  # Each comma, and each pair of brackets.
-        _check_parts(parts, len(body) - len(plain) + start + _CHUNK, limits)
+    brackets = []
+    for parts, bytes_read, of_chunk in structure_of(body):
+        _check_parts(parts, bytes_read, limits)
+        brackets.append(of_chunk)
     path, spans = bytearray(), 0
     for bracket in b"".join(brackets):
         if bracket in b"{[":

@@ -27,6 +27,7 @@ from ...formats._fields import malformed
 from ...formats._shapes import SPANS
 from ...formats._spans import Event, Span
 from ...formats._spans.resources import resource_from
+from ..bodies import media_type_of
 from .counting import check_json, check_protobuf
 from .limits import Limits
 
@@ -34,11 +35,6 @@ PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
 _TRACE_ID, _SPAN_ID = re.compile("(?!0+$)[0-9a-f]{32}"), re.compile("(?!0+$)[0-9a-f]{16}")
 _MOST_REASONS = 3
-
-
-def media_type_of(request: Request) -> str:
-    """The request's content type, without its parameters."""
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 def span_readers(body: bytes, media_type: str, limits: Limits) -> Iterator[Callable[[], Span]]:
