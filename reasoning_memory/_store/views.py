@@ -1,12 +1,13 @@
 """A view of a run, as a writer has it, and the rules by which it is merged with the stored trace."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import zip_longest
 from typing import Any
 from uuid import UUID
 
+from .._model.errors import InvalidInputError
 from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCallStatus, calls_of
 from .._model.turns import TurnData, closing_messages
 from .._redaction.redactor import REDACTED
@@ -100,6 +101,33 @@ class RunView:
         kept = {key: value for key, value in stored.metadata.items() if key in after or key not in before}
         news = {key: value for key, value in after.items() if key not in before or before[key] != value}
         return stored.model_copy(update={**changes, "metadata": kept | news})
+
+
+class PiecesDeletedError(InvalidInputError):
+    """Undoes a merge that finds these runs gone."""
+
+    def __init__(self, ids: set[UUID]) -> None:
+        super().__init__("The run was deleted.")
+        self.ids = ids
+
+
+@dataclass
+class ViewOfSpans(RunView):
+    """A run may be stored in several pieces, and any one of them may be deleted before they are joined."""
+
+    stored_ids: set[UUID] = field(default_factory=set)
+    #: True makes it a check of the pieces, which deletes them unless one has a grade to hand on.
+    only_deletes: bool = False
+
+    def merged_with(self, stored: ReasoningTrace | None, pieces: list[ReasoningTrace]) -> ReasoningTrace | None:
+        if gone := self.stored_ids - {trace.id for trace in (stored, *pieces) if trace}:
+            raise PiecesDeletedError(gone)
+        graded = [
+            one for one in pieces if one.graded_at or one.lesson or one.success != one.metadata.get(SOURCE_SUCCESS)
+        ]
+        if graded and self.only_deletes:
+            raise InvalidInputError("A piece has a grade.")
+        return None if self.only_deletes else super().merged_with(stored, graded)
 
 
 def _replaces(stored: ReasoningTrace, seen: ReasoningTrace, source: Source) -> bool:

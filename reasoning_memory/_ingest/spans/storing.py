@@ -12,7 +12,7 @@ from ..._runtime.threads import in_thread
 from ..._store.handle import StoreHandle
 from ..._store.merging import MergedRuns, merge_runs, stored_ids, stored_runs
 from ..._store.store import Store
-from ..._store.views import SOURCE_SUCCESS, RunView, Source
+from ..._store.views import SOURCE_SUCCESS, PiecesDeletedError, Source, ViewOfSpans
 from ...formats._spans.joining import appended, span_ids_in
 from ...formats._spans.runs import user_digest
 from ...formats._spans.traces import read_run
@@ -34,7 +34,7 @@ class Write:
 
     assembler: Assembler
     change: RunChange
-    view: "_View | None" = None
+    view: ViewOfSpans | None = None
 
 
 async def store_runs(
@@ -63,33 +63,6 @@ async def store_runs(
         for assembler in set(assemblers) - raced:
             assembler.new.clear()
     return outcome
-
-
-class _Deleted(InvalidInputError):
-    """Undoes a merge that finds these runs gone."""
-
-    def __init__(self, ids: set[UUID]) -> None:
-        super().__init__("The run was deleted.")
-        self.ids = ids
-
-
-@dataclass
-class _View(RunView):
-    """A run may be stored in several pieces, and any one of them may be deleted before they are joined."""
-
-    stored_ids: set[UUID] = field(default_factory=set)
-    #: True makes it a check of the pieces, which deletes them unless one has a grade to hand on.
-    only_deletes: bool = False
-
-    def merged_with(self, stored: ReasoningTrace | None, pieces: list[ReasoningTrace]) -> ReasoningTrace | None:
-        if gone := self.stored_ids - {trace.id for trace in (stored, *pieces) if trace}:
-            raise _Deleted(gone)
-        graded = [
-            one for one in pieces if one.graded_at or one.lesson or one.success != one.metadata.get(SOURCE_SUCCESS)
-        ]
-        if graded and self.only_deletes:
-            raise InvalidInputError("A piece has a grade.")
-        return None if self.only_deletes else super().merged_with(stored, graded)
 
 
 def _sorted(assemblers: Sequence[Assembler], outcome: Outcome) -> list[Write]:
@@ -138,7 +111,7 @@ def _read(
 
 def _view_of(
     write: Write, stored: dict[UUID, ReasoningTrace], intake: Intake, shows_running: bool, outcome: Outcome
-) -> _View:
+) -> ViewOfSpans:
     change, found = write.change, write.change.found
     parts = [trace for run in change.extends if (trace := run.trace or _without_grade(stored.get(run.id)))]
     has_ended = found.has_ended or (shows_running and any(part.completed_at for part in parts[:1]))
@@ -156,7 +129,7 @@ def _view_of(
     else:
         trace.completed_at = None
     sure = {run.id for run in (change.run, *change.pieces) if run.state != "unsure"}
-    view = _View(trace, Source.SUCCESSOR, [piece.id for piece in change.pieces], stored_ids=sure)
+    view = ViewOfSpans(trace, Source.SUCCESSOR, [piece.id for piece in change.pieces], stored_ids=sure)
     # An ending is merged whole, by the rules that keep a grader's outcome.
     if len(parts) == 1 and parts[0].id in sure and parts[0].id == trace.id and not ends_now:
         view.earlier = parts[0] if (parts[0].success, parts[0].outcome) == (trace.success, trace.outcome) else None
@@ -185,7 +158,7 @@ async def _write(writes: list[Write], outcome: Outcome, store: Store) -> set[Ass
     for write in writes:
         assembler, run = write.assembler, write.change.run
         error = merged.refused.get(run.id)
-        if gone := error.ids if isinstance(error, _Deleted) else merged.deleted & {run.id}:
+        if gone := error.ids if isinstance(error, PiecesDeletedError) else merged.deleted & {run.id}:
             for id in gone:
                 assembler.mark_deleted(assembler.runs[id])
             outcome.deleted |= gone
@@ -197,10 +170,12 @@ async def _write(writes: list[Write], outcome: Outcome, store: Store) -> set[Ass
     return raced
 
 
-async def _delete_pieces_first(change: RunChange, view: _View, store: Store) -> None:
+async def _delete_pieces_first(change: RunChange, view: ViewOfSpans, store: Store) -> None:
     """Spares a long run from being written whole each time that a piece of it, such as a graph's node, joins it."""
     stand_in = view.trace.model_copy(update={"id": uuid4(), "steps": []})
-    check = _View(stand_in, piece_ids=view.piece_ids, stored_ids=view.stored_ids - {change.run.id}, only_deletes=True)
+    check = ViewOfSpans(
+        stand_in, piece_ids=view.piece_ids, stored_ids=view.stored_ids - {change.run.id}, only_deletes=True
+    )
     if not (await merge_runs(store, [check])).refused:
         view.piece_ids, view.stored_ids = (), {change.run.id}
         for piece in change.pieces:
