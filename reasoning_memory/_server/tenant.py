@@ -14,6 +14,7 @@ from .._model.records import Capability
 from .._runtime.urls import full_url
 from .._store import local
 from .._store.store import Store
+from .api import API_PATH, build_api
 from .mcp.over_http import McpEndpoint
 from .receiver.limits import Limits
 from .receiver.receiver import Receiver
@@ -45,6 +46,7 @@ class Tenant:
         routes = [
             Route(SPANS_PATH, self._take_spans, methods=["POST"]),
             Route("/v1/{signal:path}", _only_traces, methods=["GET", "POST"]),
+            Route(API_PATH + "/{name:path}", build_api(store)),
             Route("/mcp", McpEndpoint(store)),
             Route("/mcp/", _to_mcp, methods=["GET", "POST", "DELETE"]),
             # A mistyped token leaves this path in the address bar, so a browser may come back to it.

@@ -13,6 +13,7 @@ from .._recall.lessons.stored import LESSON, StoredLesson, change_lessons, delet
 from .._redaction.lessons import checked_fields, whole_lesson
 from .engine import Engine
 from .recording import require_found
+from .repeats import new_id
 
 
 class LessonMethods:
@@ -62,7 +63,11 @@ class LessonMethods:
         given = {"text": text, "when": when, "tool": tool, "pinned": pinned, "accepted": accepted, **audience}
         time = now()
         lesson = Lesson(
-            **checked_fields(self._engine.intake, given), source=source_id, created_at=time, updated_at=time
+            **checked_fields(self._engine.intake, given),
+            id=new_id(),
+            source=source_id,
+            created_at=time,
+            updated_at=time,
         )
 
         def add(held: Mapping[UUID, StoredLesson]) -> list[StoredLesson]:

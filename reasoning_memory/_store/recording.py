@@ -22,6 +22,7 @@ from .._model.records import (
 from .._model.values import as_text, clip
 from .._redaction.intake import without_steps
 from .engine import Engine
+from .repeats import may_be_repeat, new_id
 
 logger = logging.getLogger("reasoning_memory")
 
@@ -60,6 +61,7 @@ class RecordingMethods(ReasoningStore):
         """
         trace = self._engine.intake.trace(
             {
+                "id": new_id(),
                 "session_id": session_id,
                 "task": task,
                 "metadata": metadata,
@@ -98,6 +100,7 @@ class RecordingMethods(ReasoningStore):
         """
         step = self._engine.intake.step(
             {
+                "id": new_id(),
                 "trace_id": check.parent_id(trace_id, "trace"),
                 "thought": thought,
                 "action": action,
@@ -148,6 +151,7 @@ class RecordingMethods(ReasoningStore):
         """
         call = self._engine.intake.call(
             {
+                "id": new_id(),
                 "step_id": check.parent_id(step_id, "step"),
                 "tool_name": tool_name,
                 "arguments": arguments,
@@ -223,13 +227,16 @@ class RecordingMethods(ReasoningStore):
         }
         ending = {name: value for name, value in given.items() if value is not None}
         attempts: list[ToolCall] = []
+        is_sent_again = may_be_repeat()
 
         def change(call: ToolCall) -> ToolCall:
-            # A backend that retries after a lost reply meets the call as this very write left it.
-            if call.status != ToolCallStatus.PENDING and call not in attempts:
+            ended = check.validated(ToolCall, {**vars(call), **ending, "status": status})
+            # A backend or a client that retries after a lost reply meets the call as this very write left it.
+            is_own = call in attempts or (is_sent_again and call == ended)
+            if call.status != ToolCallStatus.PENDING and not is_own:
                 raise InvalidInputError(f"Call {call.id} is not pending: it has already ended as {call.status}.")
-            attempts.append(check.validated(ToolCall, {**vars(call), **ending, "status": status}))
-            return attempts[-1]
+            attempts.append(ended)
+            return ended
 
         stored = require_found(await backend.update_call(check.parent_id(call_id, "call"), change), "call", call_id)
         await self._run_hooks(stored)
