@@ -6,13 +6,16 @@ from dataclasses import replace
 from uuid import UUID
 
 from .._model.marker import without_marked
-from .._model.records import ReasoningTrace, Recall, calls_of
+from .._model.records import Capability, ReasoningTrace, Recall, calls_of
 from .._search.catalogue import Catalogue
 from .._search.matching import Matcher
 from ..backend import TraceQuery
 from .closeness import Candidate, close_runs, latest_repeats
 from .duplicates import Duplicates
 from .highlights import deeds_of, main_deeds
+from .lessons.book import LessonBook
+from .lessons.notes import choose_notes, note_of
+from .lessons.showing import lessons_for_task
 from .moved import without_moved
 from .outdated import OutdatedCalls
 from .pitfalls import pitfalls_worth_showing
@@ -20,7 +23,6 @@ from .preference import by_preference
 from .standing import is_bare_refusal, standing_of
 from .wording import recall_text
 
-_MOST_LESSONS = 3
 _MOST_PITFALLS = 3
 
 
@@ -28,6 +30,7 @@ async def recall(
     matcher: Matcher,
     catalogue: Catalogue,
     duplicates: Duplicates,
+    book: LessonBook,
     turns: Sequence[str],
     examples: int,
     max_chars: int,
@@ -38,22 +41,24 @@ async def recall(
 
     `turns` is what the user has said, oldest first. Only the runs that pass `among` count.
     """
+    turns, matcher = without_marked(list(turns)), matcher.remembering()
+    taught = await lessons_for_task(book, matcher, turns, among.user_identifier, among.scope, max_chars, wait)
+    if not any(map(str.strip, turns)) or Capability.LIST not in catalogue.backend.capabilities:
+        return taught.after(Recall())
     queries = [replace(among, success=True)]
     for query in (replace(among, status="unknown"), replace(among, has_lesson=True)):
         if await catalogue.page(replace(query, limit=1), with_steps=False):
             queries.append(query)
-    close = await close_runs(matcher, catalogue, without_marked(list(turns)), queries, examples, wait)
+    close = await close_runs(matcher, catalogue, turns, queries, examples, wait)
 
     offered = [*close, *await latest_repeats(catalogue, close, among)]
     shown, outdated = await _examples(duplicates, OutdatedCalls(catalogue, among), offered, examples)
-    by_lesson: dict[str, UUID] = {}
-    for trace in (run.trace for run in close):
-        if trace.lesson:
-            by_lesson.setdefault(" ".join(trace.lesson.lower().split()), trace.id)
-    lessons = await catalogue.whole(list(by_lesson.values())[:_MOST_LESSONS])
+    notes = choose_notes((run.trace for run in close), [*taught.accepted, *taught.unaccepted])
+    lessons = await catalogue.whole([note.id for note in notes])
     tools = {call.tool_name for trace in (*shown, *lessons) for call in calls_of(trace)}
     known = await pitfalls_worth_showing(catalogue, tools, _MOST_PITFALLS, among)
-    return recall_text(shown, lessons, known, max_chars, outdated)
+    room = taught.room_beside(max_chars)
+    return taught.after(recall_text(shown, list(map(note_of, lessons)), known, room, outdated, taught.unaccepted))
 
 
 async def _examples(

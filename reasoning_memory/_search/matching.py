@@ -1,6 +1,7 @@
 """Scores runs against a text, by their words and by their meaning. `find` and `recall` both stand on this."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -56,6 +57,13 @@ class Matcher:
     def __init__(self, catalogue: Catalogue, similarity: SimilaritySearch) -> None:
         self._catalogue = catalogue
         self._similarity = similarity
+        self._remembered: dict[str, Vector | None] | None = None
+
+    def remembering(self) -> "Matcher":
+        """A copy for one lookup, which embeds each text only once."""
+        twin = copy(self)
+        twin._remembered = {}
+        return twin
 
     async def match(
         self, text: str, queries: Sequence[TraceQuery], needed: int, wait: bool, only: Collection[UUID] = ()
@@ -70,7 +78,7 @@ class Matcher:
         tokens = list(word_by_token)
         index = await self._catalogue.index_for(*map(self._catalogue.as_indexed, queries))
         # After the index, which may have added passages that wait for a vector.
-        vector = await self._vector_of(text, wait)
+        vector = await self.vector_of(text, wait)
 
         runs, runs_with = await index.count_runs(tokens)
         if not runs:
@@ -111,11 +119,15 @@ class Matcher:
             wanted *= 4
         return passing
 
-    async def _vector_of(self, text: str, wait: bool) -> Vector | None:
+    async def vector_of(self, text: str, wait: bool) -> Vector | None:
+        """The text's vector, or None if it has to be matched by its words alone."""
         vectors = self._similarity.vectors
         if vectors.embedder is None:
             return None
-        return await vectors.for_matching(self._similarity.clean(text, "The query"), wait)
+        known = {} if self._remembered is None else self._remembered
+        if text not in known:
+            known[text] = await vectors.for_matching(self._similarity.clean(text, "The query"), wait)
+        return known[text]
 
 
 def words_by_token(text: str) -> dict[str, str]:

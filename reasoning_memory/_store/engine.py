@@ -14,6 +14,7 @@ from .._model.errors import InvalidInputError, ReasoningMemoryError
 from .._model.protocol import Hook
 from .._model.records import Capability, ReasoningTrace
 from .._recall.duplicates import Duplicates
+from .._recall.lessons.book import LessonBook
 from .._redaction.intake import Intake
 from .._runtime.progress import Progress
 from .._search.catalogue import Catalogue
@@ -54,6 +55,7 @@ class Engine:
         self.catalogue = Catalogue(backend, self.vectors)
         self.matcher = Matcher(self.catalogue, self.similarity)
         self.duplicates = Duplicates(self.catalogue)
+        self.lessons = LessonBook(backend, self.vectors.embedder)
         self.finder = Finder(self.catalogue, self.matcher)
         self.loop = asyncio.get_running_loop()
         self.hooks: list[Hook] = []
@@ -114,6 +116,7 @@ class Engine:
         if self.vectors.embedder is not None:
             await self.catalogue.current_index()
             await self.vectors.flush(progress)
+            await self.lessons.embed()
 
     async def close(self) -> None:
         """Lets waiting writers finish, then releases the queue and the backend."""

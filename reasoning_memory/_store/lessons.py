@@ -1,19 +1,22 @@
 """The store's methods that keep taught lessons."""
 
 from collections.abc import Iterable, Mapping
-from typing import Unpack
+from typing import TypeVar, Unpack
 from uuid import UUID
 
 from .._model import checks as check
 from .._model.errors import InvalidInputError, NotFoundError
 from .._model.lessons import MAX_WHEN_LENGTH, Lesson, LessonChanges
 from .._model.records import now
-from .._model.values import clip
-from .._recall.lessons.stored import LESSON, StoredLesson, change_lessons, delete_lesson
+from .._model.values import clip, valid_text
+from .._recall.lessons.searching import matching, twins
+from .._recall.lessons.stored import StoredLesson, change_lessons, delete_lesson
 from .._redaction.lessons import checked_fields, whole_lesson
 from .engine import Engine
 from .recording import require_found
 from .repeats import new_id
+
+T = TypeVar("T")
 
 
 class LessonMethods:
@@ -46,7 +49,7 @@ class LessonMethods:
             replaces: A lesson to retire in the same write.
             source: The run that it came from, whose task is the default for `when`.
             accepted: Pass False if a model wrote it. Until `update_lesson` accepts it, it is shown as untrusted, does
-                not count as pinned, and retires no accepted lesson.
+                not count as pinned, and retires no accepted lesson. With no user, only runs with none see it.
 
         Raises:
             InvalidInputError: The text is empty or too long, or another argument cannot be used.
@@ -104,18 +107,28 @@ class LessonMethods:
             NotFoundError: `twins_of` names no lesson.
             EmbedderError: The embedder, which only `query` and `twins_of` use, is down.
         """
-        backend = self._engine.require_lessons("list_lessons")
+        engine = self._engine
+        engine.require_lessons("list_lessons")
         scope, user = check.scope_filter(scope), check.user_filter(user_identifier)
         retired = check.flag(retired, "retired")
-        held = [StoredLesson.read(row.text).lesson for row in await backend.read_documents(LESSON, 0) if row.text]
-        return [
-            lesson
-            for lesson in sorted(held, key=lambda lesson: lesson.created_at, reverse=True)
-            if scope in (None, lesson.scope or "")
-            and user in (None, lesson.user_identifier or "")
-            and retired in (None, lesson.retired)
-            and (query or "").lower() in lesson.text.lower()
+        query = "" if query is None else valid_text(check.text(query, "query")).strip()
+        if query and twins_of is not None:
+            raise InvalidInputError("Give either query or twins_of.")
+        entries = {entry.lesson.id: entry for entry in await engine.lessons.entries()}
+        found = [
+            entry
+            for entry in sorted(entries.values(), key=lambda entry: entry.lesson.created_at, reverse=True)
+            if scope in (None, entry.lesson.scope or "")
+            and user in (None, entry.lesson.user_identifier or "")
+            and retired in (None, entry.lesson.retired)
         ]
+        if twins_of is not None:
+            found = await twins(
+                engine.lessons, engine.matcher, found, _found(entries, check.parent_id(twins_of, "lesson"))
+            )
+        elif query:
+            found = await matching(engine.lessons, engine.matcher, found, query)
+        return [entry.lesson.model_copy() for entry in found]
 
     async def update_lesson(self, lesson_id: UUID | str, **changes: Unpack[LessonChanges]) -> Lesson:
         """Sets these fields of a lesson, and gives it. None clears `when`, `tool`, `scope` or `user_identifier`.
@@ -168,7 +181,7 @@ class LessonMethods:
         return len(await change_lessons(backend, by_id, put))
 
 
-def _found(held: Mapping[UUID, StoredLesson], id: UUID) -> StoredLesson:
+def _found(held: Mapping[UUID, T], id: UUID) -> T:
     if id not in held:
         raise NotFoundError(f"There is no lesson {id}.")
     return held[id]

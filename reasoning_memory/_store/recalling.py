@@ -10,6 +10,7 @@ from .._model.effect import Effect
 from .._model.filters import Filters
 from .._model.records import Capability, Pitfall, Recall
 from .._model.values import valid_text
+from .._recall.lessons.showing import lessons_for_error
 from .._recall.pitfalls import pitfalls
 from .._recall.recalling import recall
 from .._search.catalogue import advising
@@ -41,6 +42,11 @@ class RecallingMethods:
         failed or have not ended give only their lessons. The text is marked as untrusted, and is "" if nothing
         is close enough or nothing fits.
 
+        Taught lessons follow in tags of their own: the pinned ones, and up to five that fit the task. They get their
+        room first, and none is cut. With an empty task, the text is the pinned lessons alone, and no run is read. Of
+        the filters, only the user and the scope apply to them. A user's own lessons are shown only with that user's
+        `user_identifier`, and never with None.
+
         Args:
             task: The task at hand, or a list of the user's turns so far, oldest first. The newest turn that has a
                 subject then leads, and one such as "yes, go ahead" gets the subject of those before it.
@@ -57,10 +63,11 @@ class RecallingMethods:
         Raises:
             InvalidInputError: The task is not text, a count is negative, or a filter is invalid.
             EmbedderError: The embedder is down, or is not the one that made the store's vectors.
-            NotSupportedError: The store lacks the `list` capability.
+            NotSupportedError: The store lacks the `list` capability, and has no taught lessons to give instead.
         """
         engine = self._engine
-        engine.require(Capability.LIST, "recall")
+        if Capability.LIST not in engine.require().capabilities and not await engine.lessons.entries():
+            raise engine.backend.unsupported("recall")
         turns = task if isinstance(task, Sequence) and not isinstance(task, str | bytes) else [task]
         among = query_of(Filters(user_identifier=user_identifier, scope=scope, since=since, metadata=metadata))
         with advising():
@@ -68,12 +75,46 @@ class RecallingMethods:
                 engine.matcher,
                 engine.catalogue,
                 engine.duplicates,
+                engine.lessons,
                 [valid_text(check.text(turn, "The task")) for turn in turns],
                 check.count(examples, "examples"),
                 check.count(max_chars, "max_chars"),
                 replace(among, exclude_session=check.optional_name(exclude_session, "exclude_session")),
                 wait,
             )
+
+    async def recall_tool_lessons(
+        self,
+        tool_name: str,
+        *,
+        error: str = "",
+        max_chars: int = 2000,
+        user_identifier: str | None = None,
+        scope: str | None = None,
+    ) -> Recall:
+        """Gives text to follow an error of this tool: up to three of the lessons that were taught about it.
+
+        It needs no embedder. The text is "" if there are none, as on a backend that cannot keep lessons.
+
+        Args:
+            tool_name: The tool that failed.
+            error: Its output. If the tool has more lessons than are shown, those that share its words go first.
+            max_chars: The longest that the text may be.
+            user_identifier: Also show this user's own lessons.
+            scope: As for `recall`.
+
+        Raises:
+            InvalidInputError: A name is empty, `error` is not text, or `max_chars` is negative.
+        """
+        self._engine.require()
+        return await lessons_for_error(
+            self._engine.lessons,
+            check.name(tool_name, "tool_name"),
+            valid_text(check.text(error, "error")),
+            check.user_filter(user_identifier),
+            check.scope_filter(scope),
+            check.count(max_chars, "max_chars"),
+        )
 
     async def get_pitfalls(
         self,

@@ -112,7 +112,9 @@ class SearchingMethods(ReasoningStore):
             NotSupportedError: The store lacks the `search` capability.
         """
         self._engine.require(Capability.SEARCH, "reindex")
-        return await self._engine.vectors.reindex(progress)
+        count = await self._engine.vectors.reindex(progress)
+        await self._engine.lessons.embed(again=True)
+        return count
 
     async def flush(self, *, progress: Progress | None = None) -> None:
         """Waits until every row that wants a vector has one. With no embedder it returns at once.

@@ -76,6 +76,7 @@ class SyncReasoningStore:
     summarize = _blocking(Store.summarize)
     group_failures = _blocking(Store.group_failures)
     recall = _blocking(Store.recall)
+    recall_tool_lessons = _blocking(Store.recall_tool_lessons)
     get_pitfalls = _blocking(Store.get_pitfalls)
     effect = _blocking(Store.effect)
     teach = _blocking(Store.teach)

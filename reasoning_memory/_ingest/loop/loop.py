@@ -13,15 +13,18 @@ The texts are for the model alone: keep them out of the conversation. `shown` ha
 
 import random
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, Generic
 from uuid import UUID
 
 from ..._model import checks as check
 from ..._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD
-from ..._model.errors import InvalidInputError
-from ..._model.records import Pitfall, TraceOutcome
+from ..._model.errors import EmbedderError, InvalidInputError
+from ..._model.marker import joined
+from ..._model.records import Capability, Pitfall, Recall, TraceOutcome
 from ..._recall.pitfall_wording import pitfall_text
+from ..._store.store import Store
 from ..trouble import Trouble
 from .judging import Judge, RunT, judged
 from .lookups import STORE_TIMEOUT, Lookups, UseStore
@@ -95,6 +98,7 @@ class RunMemory:
     Attributes:
         draw: For the trace's metadata: whether recall is shown or withheld, and the holdout if chance decided that.
         recalled: The ids of the runs that it has been shown so far, as examples or behind a pitfall.
+        lesson_ids: The ids of the taught lessons that it has been shown so far, before its task or beside an error.
         lookups: For any other question of the run's, so that its waits are bounded together.
     """
 
@@ -109,6 +113,7 @@ class RunMemory:
     ) -> None:
         self.draw = draw
         self.recalled: list[str] = []
+        self.lesson_ids: list[str] = []
         self.lookups = lookups
         self._user = user or ""  # To the store, None would mean every user.
         self._scope = scope
@@ -117,6 +122,7 @@ class RunMemory:
         self._shown = draw.get(ARM_KEY) == SHOWN
         self._session: str | None = None
         self._kinds_told: set[tuple[str, str]] = set()
+        self._lessons_told: set[UUID] = set()
 
     def continue_from(self, metadata: dict[str, Any]) -> None:
         """Takes over the draw of a run that had paused, given its metadata, so that it stays in one group."""
@@ -132,42 +138,65 @@ class RunMemory:
         self._session = session
         if not self._shown:
             return ""
-        found = await self.lookups.ask(
-            "recall",
-            lambda store: store.recall(
-                [self._redact(turn) for turn in said],
-                examples=self._examples,
-                user_identifier=self._user,
-                wait=False,
-                scope=self._scope,
-                exclude_session=session,
-            ),
-        )
-        if found is None:
-            return ""
+        found = Recall()
+
+        async def look_up(store: Store) -> None:
+            nonlocal found
+            ask = partial(store.recall, user_identifier=self._user, scope=self._scope)
+            try:
+                found = await ask(
+                    [self._redact(turn) for turn in said],
+                    examples=self._examples,
+                    wait=False,
+                    exclude_session=session,
+                )
+            except EmbedderError:
+                found = await ask("")  # The pinned lessons need no embedder.
+                raise
+
+        await self.lookups.ask("recall", look_up)
+        self._note_lessons(found)
         self._note_shown(found.trace_ids)
         return found.text
 
     async def pitfall(self, tool_name: str, error: str, trace_id: UUID | None = None) -> str:
-        """The note to follow a failed call's error, or "" if other runs have nothing to add to it.
+        """The note to follow a failed call's error, or "" if other runs and the tool's lessons add nothing to it.
 
-        `error` is the call's whole output. A run is told of each kind once. If its earlier calls are stored already,
-        give its `trace_id`, so that it is not told of its own fix.
+        `error` is the call's whole output. A run is told of each kind, and of its tool's lessons, once. If its earlier
+        calls are stored already, give its `trace_id`, so that it is not told of its own fix.
         """
         if not self._shown:
             return ""
-        found = await self.lookups.ask(
-            "pitfalls",
-            lambda store: store.get_pitfalls(
+
+        async def look_up(store: Store) -> tuple[list[Pitfall], Recall]:
+            text = self._redact(error)
+            lessons = await store.recall_tool_lessons(
+                tool_name, error=text, user_identifier=self._user, scope=self._scope
+            )
+            if Capability.LIST not in store.capabilities:
+                return [], lessons
+            pitfalls = await store.get_pitfalls(
                 tool_name,
-                error=self._redact(error),
+                error=text,
                 user_identifier=self._user,
                 scope=self._scope,
                 exclude_session=self._session,
-            ),
-        )
+            )
+            return pitfalls, lessons
+
+        pitfalls, lessons = await self.lookups.ask("pitfalls", look_up) or ([], Recall())
+        return joined(self._pitfall_note(tool_name, pitfalls, trace_id), self._lesson_note(lessons))
+
+    def _lesson_note(self, lessons: Recall) -> str:
+        if self._lessons_told.issuperset(lessons.lesson_ids):
+            return ""
+        self._lessons_told.update(lessons.lesson_ids)
+        self._note_lessons(lessons)
+        return lessons.text
+
+    def _pitfall_note(self, tool_name: str, pitfalls: Sequence[Pitfall], trace_id: UUID | None) -> str:
         by_fix: dict[str | None, Pitfall] = {}  # One fix may mend several errors of an output.
-        for pitfall in found or []:
+        for pitfall in pitfalls:
             kind = (tool_name, pitfall.pattern)
             is_news = pitfall.worth_showing and pitfall.trace_ids[0] != trace_id and kind not in self._kinds_told
             if is_news and (len(by_fix) < _MOST_FIXES_IN_A_NOTE or pitfall.fix in by_fix):
@@ -175,6 +204,9 @@ class RunMemory:
                 by_fix.setdefault(pitfall.fix, pitfall)
         self._note_shown(pitfall.trace_ids[0] for pitfall in by_fix.values())
         return pitfall_text(*by_fix.values()) if by_fix else ""
+
+    def _note_lessons(self, shown: Recall) -> None:
+        self.lesson_ids[:] = dict.fromkeys([*self.lesson_ids, *map(str, shown.lesson_ids)])
 
     def _note_shown(self, trace_ids: Iterable[UUID | str]) -> None:
         self.recalled[:] = dict.fromkeys([*self.recalled, *map(str, trace_ids)])

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..._model.marker import CLOSING, OPENING, marked
+from ..._model.marker import CLOSING, OPENING, TAUGHT_CLOSING, TAUGHT_OPENING, bodies_of, from_bodies
 from ..._model.turns import without_empty
 
 #: The key of the record in a reply's metadata.
@@ -159,17 +159,28 @@ def with_tags(stored: Any) -> Record:
     if not isinstance(stored, Mapping):
         return {}
     task, notes = stored.get("task"), stored.get("notes")
-    notes = {key: marked(str(note)) for key, note in notes.items()} if isinstance(notes, Mapping) else {}
-    return without_empty(task=task and marked(str(task)), notes=notes)
+    notes = {key: _marked_again(note) for key, note in notes.items()} if isinstance(notes, Mapping) else {}
+    return without_empty(task=task and _marked_again(task), notes=notes)
 
 
 def _digest(user: str | None) -> str:
     return hashlib.sha256(ascii(user).encode()).hexdigest()[:32]
 
 
-def _inside(text: str) -> str:
-    return text.removeprefix(f"{OPENING}\n").removesuffix(f"\n{CLOSING}")
+def _inside(text: str) -> str | dict[str, str]:
+    """Text alone stands for untrusted text, as it has since before there were taught lessons."""
+    untrusted, taught = bodies_of(text)
+    return {"untrusted": untrusted, "taught": taught} if taught else untrusted
+
+
+def _marked_again(inside: Any) -> str:
+    parts = inside if isinstance(inside, Mapping) else {"untrusted": inside}
+    return from_bodies(str(parts.get("untrusted") or ""), str(parts.get("taught") or ""))
 
 
 def _is_shown_text(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith(OPENING) and value.endswith(CLOSING)
+    return (
+        isinstance(value, str)
+        and value.startswith((OPENING, TAUGHT_OPENING))
+        and value.endswith((CLOSING, TAUGHT_CLOSING))
+    )

@@ -8,6 +8,7 @@ from .description import Operation
 #: The methods of `Store`.
 METHODS = (
     Operation(Store.recall, "read"),
+    Operation(Store.recall_tool_lessons, "read"),
     Operation(Store.get_pitfalls, "read"),
     Operation(Store.effect, "read"),
     Operation(Store.find, "read"),

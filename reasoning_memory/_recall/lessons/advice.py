@@ -1,0 +1,96 @@
+"""Chooses among lessons that fit. The rules are the same for taught lessons and for those that runs carry."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import zip_longest
+from uuid import UUID
+
+from .restatements import main_words, restates
+from .terms import are_much_alike
+
+WRITTEN_BY_A_MODEL = "written by a model"
+# Once there are enough distinct lessons, the search for newer twins of them ends with this many looked at.
+_FEWEST_LOOKED_AT = 20
+
+
+@dataclass(frozen=True)
+class Advice:
+    """One lesson, as far as choosing and wording it go."""
+
+    #: The taught lesson's id, or that of the run which carries it.
+    id: UUID
+    text: str
+    time: datetime
+    terms: frozenset[str]
+    #: What the reader is told beside the date, such as the tool that it is about.
+    labels: tuple[str, ...] = ()
+    #: What follows the text.
+    remark: str = ""
+
+    @property
+    def line(self) -> str:
+        """The whole text on one line, so that it cannot pose as a heading or as another lesson."""
+        about = ", ".join([str(self.time.date()), *self.labels])
+        return " ".join(f"- ({about}) {self.text} {self.remark}".split())
+
+
+def newest_first(lessons: Iterable[Advice]) -> list[Advice]:
+    """The lessons by their time."""
+    return sorted(lessons, key=lambda lesson: (lesson.time, lesson.id), reverse=True)
+
+
+def without_restatements(lessons: Iterable[Advice], shown: Iterable[Advice] = ()) -> list[Advice]:
+    """Keeps the first of those that say the same, and none that says what one in `shown` does."""
+    texts: dict[frozenset[str], list[str]] = defaultdict(list)
+    for lesson in shown:
+        texts[main_words(lesson.text)].append(lesson.text)
+    kept = []
+    for lesson in lessons:
+        alike = texts[main_words(lesson.text)]
+        if not any(restates(lesson.text, text) for text in alike):
+            alike.append(lesson.text)
+            kept.append(lesson)
+    return kept
+
+
+def choose(best_first: Iterable[Advice], places: int, shown: Sequence[Advice] = ()) -> list[Advice]:
+    """The lessons to show beside `shown`, with the most needed first.
+
+    Each matter gets a place for its newest lesson before any gets a second. So wordings that are too free to be known
+    as restatements still crowd nothing out, and an older lesson is not shown without the one that overrules it.
+    """
+    matters: list[list[Advice]] = []
+    for count, lesson in enumerate(best_first):
+        if len(matters) >= places + len(shown) and count >= _FEWEST_LOOKED_AT:
+            break
+        if matter := next((matter for matter in matters if are_much_alike(matter[0].terms, lesson.terms)), None):
+            matter.append(lesson)
+        else:
+            matters.append([lesson])
+    distinct = [without_restatements(newest_first(matter), shown) for matter in matters[: places + len(shown)]]
+    in_turns = [lesson for turn in zip_longest(*distinct) for lesson in turn if lesson]
+    return without_restatements(in_turns)[:places]
+
+
+def fitting(lessons: Iterable[Advice], room: int, share: int) -> list[Advice]:
+    """Those whose lines fit `share` characters. None is cut, so the first may take up to `room` instead."""
+    kept: list[Advice] = []
+    left_out: list[Advice] = []
+    used = 0
+    for lesson in lessons:
+        size = len(lesson.line) + 1
+        fits = used + size <= (min(share, room) if kept else room)
+        # A twin that was left out may be the one that overrules this.
+        if fits and not any(are_much_alike(lesson.terms, other.terms) for other in left_out):
+            kept.append(lesson)
+            used += size
+        else:
+            left_out.append(lesson)
+    return kept
+
+
+def lines_of(lessons: Iterable[Advice]) -> list[str]:
+    """A model leans most on what it read last, so the newest goes there."""
+    return [lesson.line for lesson in reversed(newest_first(lessons))]

@@ -1,0 +1,39 @@
+"""The forms of an English word, so that "cancel" meets "cancelled" and "cancellation".
+
+An index holds words as they were written. A query asks for each form instead, which keeps the stemmer out of the stored
+format: its next release changes no index, and one that an earlier release of ours made is as good as a new one.
+"""
+
+from functools import lru_cache
+
+import Stemmer
+
+_ENDINGS = (
+    *("", "s", "es", "e", "ed", "ing", "ings", "y", "ies", "ied", "ly", "al", "als", "ive", "ness"),
+    *("ion", "ions", "ation", "ations", "ate", "ates", "ated", "ating", "ment", "ments", "ement", "ements"),
+    *("ance", "ence", "able", "ity", "er", "ers", "ize", "ized", "ization"),
+)
+_AFTER_A_DOUBLED_LETTER = ("ed", "ing", "ation", "ations")
+_SHORTEST = 3
+_LONGEST = 30
+
+
+def stem_of(word: str) -> str:
+    """Snowball's English stem of a folded word. Anything but a plain word in the Latin script is its own stem."""
+    if not (_SHORTEST <= len(word) <= _LONGEST and word.isascii() and word.isalpha()):
+        return word
+    # A stemmer must not be shared among threads, and takes under a microsecond to make.
+    stem: str = Stemmer.Stemmer("english", 0).stemWord(word)
+    return stem
+
+
+@lru_cache(maxsize=4096)
+def forms_of(word: str) -> tuple[str, ...]:
+    """The word, and then the spellings that have its stem. Many of those are no words, and so no run holds them."""
+    stem = stem_of(word)
+    if len(stem) < _SHORTEST or not (stem.isascii() and stem.isalpha()):
+        return (word,)
+    bases = [stem, stem[:-1], stem[:-1] + "y"] if stem[-1] in "ie" else [stem]
+    spellings = [base + ending for base in bases for ending in _ENDINGS]
+    spellings += [stem + stem[-1] + ending for ending in _AFTER_A_DOUBLED_LETTER]
+    return tuple(dict.fromkeys([word, *(spelling for spelling in spellings if stem_of(spelling) == stem)]))
