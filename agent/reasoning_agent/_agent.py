@@ -36,6 +36,7 @@ class Agent(BaseAgent):
         recall: How many similar successful runs to show the model, along with lessons and pitfalls. A call that fails
             in a known way is then followed by its pitfall too. By default 0, which shows nothing.
         holdout: The share of runs, drawn at random, from which recall is withheld, for `reasoning-memory effect`.
+        shared: Also show the pitfalls that three or more users of the scope have met, without their values.
         max_tools: Offers only this many tools, those that `suggest_tools` ranks highest. By default all.
         judge: `judge(run)`, plain or async, grades an answered run with a bool or a `TraceOutcome`.
         show_reasoning: False prints nothing.

@@ -68,6 +68,7 @@ class Options(TypedDict, total=False):
     api: Api | None
     scope: str | None
     store_timeout: float
+    shared: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +110,7 @@ class BaseAgent:
         api: Api | None = None,
         scope: str | None = None,
         store_timeout: float = STORE_TIMEOUT,
+        shared: bool = False,
     ) -> None:
         self.tools = as_tools(tools)
         self.max_steps = _positive(max_steps, "max_steps")
@@ -133,6 +135,7 @@ class BaseAgent:
             self._outbox.ask,
             recall=recall,
             holdout=holdout,
+            shared=shared,
             judge=judge,
             redact=self._handle.for_lookup,
             trouble=self._outbox.trouble,

@@ -34,6 +34,9 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LimitOption = Annotated[int, typer.Option("--limit", min=0, help="At most this many.")]
 UserOption = Annotated[str | None, typer.Option("--user", help="Only this user.")]
 ScopeOption = Annotated[str | None, typer.Option("--scope", help='Only this agent or project; "" is runs with none.')]
+SharedOption = Annotated[
+    bool, typer.Option("--shared", help="Also the pitfalls that three or more users have met, without their values.")
+]
 MessageOption = Annotated[
     str | None, typer.Option("--message-id", help="Only runs that hold this message id or OpenTelemetry trace id.")
 ]
@@ -60,6 +63,12 @@ def blocking(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Non
         asyncio.run(command(*args, **kwargs))
 
     return run
+
+
+def check_shared(shared: bool, user: str | None) -> None:
+    """Whoever asks to share expects privacy, and with no user would get every user's values."""
+    if shared and user is None:
+        raise InvalidInputError("--shared needs --user. Without one, every user's runs are shown with their values.")
 
 
 def embedder_spec(option: str) -> str | None:

@@ -30,6 +30,7 @@ _PHRASES = {
     "MEMORY_API_KEY or api_key=": "MEMORY_API_KEY",
     "Runs are grouped by ": "--by takes ",
     "holdout withholds recall, which is off. Set recall": "--holdout withholds recall, which is off. Set --recall",
+    "shared adds to recall, which is off. Set recall": "--shared adds to recall, which is off. Set --recall",
     "Give base_url=": "Give --base-url",
     "provider's base_url=": "provider's --base-url",
     "or pass model=": "or give --model",

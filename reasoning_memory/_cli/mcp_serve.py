@@ -17,6 +17,7 @@ from . import common as cli
 async def mcp(
     user: Annotated[str | None, typer.Option(help="Read, grade and record only this user's runs.")] = None,
     scope: Annotated[str | None, typer.Option(help="Read, grade and record only this scope's runs.")] = None,
+    shared: cli.SharedOption = False,
     read_only: Annotated[bool, typer.Option("--read-only", help="Leave out record_run and grade_run.")] = False,
     redact: cli.RedactOption = False,
     store: cli.StoreOption = None,
@@ -29,10 +30,11 @@ async def mcp(
         raise ReasoningMemoryError(f"This command needs the extra reasoning-memory[mcp] ({error}).") from error
     user = check.optional_name(user, "--user")
     scope = check.scope_filter(scope)
+    cli.check_shared(shared, user)
     if read_only and (path := missing_file(store)):
         raise InvalidInputError(f"The store {path} does not exist. A client may start this command in any folder.")
     async with await open_store(store, cli.embedder_spec(embedder), "secrets" if redact else None) as opened:
-        await build_server(opened, user, read_only, scope).run_stdio_async()
+        await build_server(opened, user, read_only, scope, shared=shared).run_stdio_async()
 
 
 async def serve(

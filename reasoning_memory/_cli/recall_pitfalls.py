@@ -16,6 +16,7 @@ async def recall(
     max_chars: Annotated[int, typer.Option(min=0, help="The longest that the text may be.")] = 4000,
     user: cli.UserOption = None,
     scope: cli.ScopeOption = None,
+    shared: cli.SharedOption = False,
     exclude_session: Annotated[str | None, typer.Option(help="Leave out this session's runs.")] = None,
     since: Annotated[str | None, typer.Option(metavar="DATE", help="Only runs from this time on (UTC).")] = None,
     metadata: Annotated[
@@ -27,6 +28,7 @@ async def recall(
     embedder: cli.EmbedderOption = "local",
 ) -> None:
     """Print what an agent would be told before a task."""
+    cli.check_shared(shared, user)
     async with cli.open_existing(store, embedder) as opened:
         filters = await FilterFlags(since=since, metadata=metadata).filters(opened)
         recalled = await opened.recall(
@@ -39,6 +41,7 @@ async def recall(
             exclude_session=exclude_session,
             since=filters["since"],
             metadata=filters["metadata"],
+            shared=shared,
         )
     if as_json:
         return print_json(recalled)
@@ -53,13 +56,17 @@ async def pitfalls(
     limit: cli.LimitOption = 10,
     user: cli.UserOption = None,
     scope: cli.ScopeOption = None,
+    shared: cli.SharedOption = False,
     as_json: cli.JsonOption = False,
     store: cli.StoreOption = None,
     embedder: cli.EmbedderOption = "local",
 ) -> None:
     """Print tools' errors by kind, and what got past them."""
+    cli.check_shared(shared, user)
     async with cli.open_existing(store, embedder) as opened:
-        found = await opened.get_pitfalls(tool, error=error, limit=limit, user_identifier=user, scope=scope)
+        found = await opened.get_pitfalls(
+            tool, error=error, limit=limit, user_identifier=user, scope=scope, shared=shared
+        )
     if as_json:
         return print_json(found)
     if not found:
@@ -68,7 +75,7 @@ async def pitfalls(
         runs = " ".join(str(id)[:8] for id in pitfall.trace_ids[:3])
         lines = [
             f"{pitfall.tool_name}: {pitfall.pattern}",
-            f"  failed {pitfall.count:,}, recovered {pitfall.recovered:,}; in {runs}",
+            f"  failed {pitfall.count:,}, recovered {pitfall.recovered:,}; in {runs or 'the runs of other users'}",
             *([f"  fix: {pitfall.fix}"] if pitfall.fix else []),
         ]
         print("\n".join(inert(line).replace("\n", " ") for line in lines))

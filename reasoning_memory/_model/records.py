@@ -265,11 +265,12 @@ class Pitfall(Model):
     recovered: int = 0
     #: The fix that most runs confirm, in words that end with how many do and when; None if there is none.
     fix: str | None = None
-    #: The calls that the fix consists of, in order, ending with the one that worked.
+    #: The calls that the fix consists of, in order, ending with the one that worked. A shared fix has none.
     fix_calls: list[ToolCall] = Field(default_factory=list)
     #: True if the fix tells a model something that the error does not. Put no other pitfall into a prompt.
     worth_showing: bool = False
     #: Up to 50 of the runs: the one that `fix_calls` are from, the others that recovered, and then the newest.
+    #: With `shared` they are only the user's own, so there may be none.
     trace_ids: list[UUID] = Field(default_factory=list)
 
 

@@ -1,6 +1,7 @@
 """Puts a fix into words."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -21,8 +22,19 @@ _SAYS_LITTLE = re.compile(r"(?://|#|--) |\W*$")
 
 def describe(fix: Fix) -> str:
     """One sentence: what was done first, and what was changed in the call."""
-    remedies = _listed(_remedies(fix), _MOST_CHANGES, ", ")
-    changes = _listed([_change(change) for change in fix.changes], _MOST_CHANGES, ", ")
+    return _sentence(_remedies(fix), [_change(change) for change in fix.changes])
+
+
+def describe_by_names(tools: Sequence[str], changes: Sequence[tuple[str, str]]) -> str:
+    """Like `describe`, from only the tools that were called first, and each change's verb and argument."""
+    return _sentence(
+        [f"called {clip(tool, _VALUE_LENGTH)}" for tool in tools],
+        [f"{verb} {clip(argument, _VALUE_LENGTH)}" for verb, argument in changes],
+    )
+
+
+def _sentence(every_remedy: list[str], every_change: list[str]) -> str:
+    remedies, changes = (_listed(items, _MOST_CHANGES, ", ") for items in (every_remedy, every_change))
     if not remedies and not changes:
         return "A plain retry worked."
     sentence = f"{remedies}, then {changes or 'tried again'}" if remedies else changes

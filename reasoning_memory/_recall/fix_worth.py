@@ -4,6 +4,7 @@ A small model copies the values that it is shown, so a fix that is only another 
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from .._index.failures.actions import Action
@@ -43,6 +44,28 @@ def is_worth_showing(fix: Fix, runs: int, error: str | None) -> bool:
         remedies, changes = [each for each in remedies if not (each.edits or fix.failed.path)], []
     return any(_remedy_tells_more(action, words) for action in remedies) or any(
         _change_tells_more(change, fix, runs, words) for change in changes
+    )
+
+
+def are_names_worth_showing(fix: Fix, changes: Sequence[tuple[str, str]], error: str | None) -> bool:
+    """Like `is_worth_showing`, for a fix told without its values. `changes` has each change's verb and argument."""
+    statement = fix.kind.statement
+    if any(action.command or action.query or action.edits for action in (fix.failed, *fix.remedies)):
+        # The name of a shell, a database or an editor says nothing of what was run there.
+        is_retry = not (fix.remedies or changes)
+        if not is_retry or statement.form is Form.VERDICT:
+            return False
+    if not fix.remedies and not changes:
+        return not _ASKS_FOR_A_RETRY.search(error or statement.text)
+    # Before any call has failed, the model has not read the error, so all of it is news.
+    said = set(words_in(error or ""))
+    if any(action.call.tool_name.lower() not in said for action in fix.remedies):
+        return True
+    return any(
+        not said.issuperset(words_in(argument)[-1:])
+        for verb, argument in changes
+        # That another id or file was asked for in the end helps nobody to find theirs.
+        if not (verb == "changed" and says_missing(statement.text))
     )
 
 

@@ -37,16 +37,25 @@ class _Runs(NamedTuple):
 
 
 async def pitfalls(
-    catalogue: Catalogue, among: TraceQuery, tool_name: str | None, error: str | None, limit: int
+    catalogue: Catalogue,
+    among: TraceQuery,
+    tool_name: str | None,
+    error: str | None,
+    limit: int,
+    also: Collection[tuple[str, str]] = (),
 ) -> list[Pitfall]:
     """The commonest first. With `error`, only those of the kinds that it states.
 
     Counts are over the user and the scope of `among`. Fixes and cited runs pass its other filters too.
+    `also` has the tools and patterns of kinds that are wanted even beyond the limit.
     """
     tool_names = None if tool_name is None else [tool_name]
-    query = FailureQuery(user_identifier=among.user_identifier, scope=among.scope, tool_names=tool_names, limit=limit)
+    query = FailureQuery(
+        user_identifier=among.user_identifier, scope=among.scope, tool_names=tool_names, limit=None if also else limit
+    )
     index = await catalogue.failure_index(query.user_identifier)
-    kinds = await index.totals(query) if error is None else await _kinds_of(error, index, query)
+    kinds = await index.totals(query) if error is None else await kinds_stated_in(error, index, query)
+    kinds = kinds[:limit] + [kind for kind in kinds[limit:] if (kind.tool_name, kind.pattern) in also]
     return await _pitfalls_of(kinds, catalogue, index, query, among, error)
 
 
@@ -69,7 +78,8 @@ async def pitfalls_worth_showing(
     return list(by_fix.values())[:limit]
 
 
-async def _kinds_of(error: str, index: FailureIndex, query: FailureQuery) -> list[Failure]:
+async def kinds_stated_in(error: str, index: FailureIndex, query: FailureQuery) -> list[Failure]:
+    """Those of the query's kinds that this output states, commonest first, however many they are."""
     stated = kinds_in(error) if len(error) <= _SHORT_ERROR else await asyncio.to_thread(kinds_in, error)
     patterns = [kind.pattern for kind in stated]
     if not patterns:
@@ -78,7 +88,7 @@ async def _kinds_of(error: str, index: FailureIndex, query: FailureQuery) -> lis
         kind
         for kind in await index.totals(replace(query, patterns=patterns, limit=None))
         if kind.pattern in patterns or any(fits_loosely(kind.pattern, pattern) for pattern in patterns)
-    ][: query.limit]
+    ]
 
 
 async def _pitfalls_of(
@@ -92,7 +102,7 @@ async def _pitfalls_of(
     found = [
         await index.runs(kind, query, min(max(kind.recovered, _CITED_TRACES), _RUNS_COMPARED + 1)) for kind in kinds
     ]
-    left_out = await _left_out(catalogue, among, {id for runs in found for id, _ in runs})
+    left_out = await runs_left_out(catalogue, among, {id for runs in found for id, _ in runs})
     every = [
         _ranked(kind, [run for run in runs if run[0] not in left_out]) for kind, runs in zip(kinds, found, strict=True)
     ]
@@ -101,7 +111,7 @@ async def _pitfalls_of(
     return await asyncio.to_thread(_with_fixes, met, traces, error) if traces else list(map(_without_fix, met))
 
 
-async def _left_out(catalogue: Catalogue, among: TraceQuery, ids: set[UUID]) -> set[UUID]:
+async def runs_left_out(catalogue: Catalogue, among: TraceQuery, ids: set[UUID]) -> set[UUID]:
     """The runs that fail a filter which the index of failures does not know."""
     if ids and (among.since or among.metadata):
         return {trace.id for trace in await catalogue.backend.get_traces(list(ids), False) if not passes(trace, among)}

@@ -20,6 +20,7 @@ from .moved import without_moved
 from .outdated import OutdatedCalls
 from .pitfalls import pitfalls_worth_showing
 from .preference import by_preference
+from .sharing import shared_pitfalls_for_task
 from .standing import is_bare_refusal, standing_of
 from .wording import recall_text
 
@@ -36,10 +37,12 @@ async def recall(
     max_chars: int,
     among: TraceQuery,
     wait: bool,
+    shared: bool,
 ) -> Recall:
     """Runs that ended without failing serve as examples, and runs of any outcome give their lessons.
 
-    `turns` is what the user has said, oldest first. Only the runs that pass `among` count.
+    `turns` is what the user has said, oldest first. Only the runs that pass `among` count, apart from
+    other users' pitfalls with `shared`.
     """
     turns, matcher = without_marked(list(turns)), matcher.remembering()
     taught = await lessons_for_task(book, matcher, turns, among.user_identifier, among.scope, max_chars, wait)
@@ -57,6 +60,9 @@ async def recall(
     lessons = await catalogue.whole([note.id for note in notes])
     tools = {call.tool_name for trace in (*shown, *lessons) for call in calls_of(trace)}
     known = await pitfalls_worth_showing(catalogue, tools, _MOST_PITFALLS, among)
+    if shared:
+        wanted = _MOST_PITFALLS - len(known)
+        known += await shared_pitfalls_for_task(matcher, catalogue, turns, tools, known, wanted, among, wait)
     room = taught.room_beside(max_chars)
     return taught.after(recall_text(shown, list(map(note_of, lessons)), known, room, outdated, taught.unaccepted))
 

@@ -43,7 +43,9 @@ def recall_text(
     shown, ids = examples_text(examples, outdated, room - sum(map(len, sections)))
     ids += [note.id for note in notes if note in lessons]
     lesson_ids = [lesson.id for lesson in unaccepted if lesson in lessons]
-    if not ids and not lesson_ids:
+    # A shared pitfall cites no run. It was chosen for the task, and not for the examples, so it may stand alone.
+    has_shared_pitfall = any(not pitfall.trace_ids for pitfall in pitfalls[: len(pitfall_lines)])
+    if not (ids or lesson_ids or has_shared_pitfall):
         return Recall()
     return Recall(
         text=marked(WARNING + shown + "".join(sections)), trace_ids=list(dict.fromkeys(ids)), lesson_ids=lesson_ids

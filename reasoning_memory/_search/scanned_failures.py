@@ -21,6 +21,7 @@ class ScannedFailures(FailureIndex):
         self._traces = traces
         self._finds_failed_tools = finds_failed_tools
         self._runs: dict[tuple[str, str], list[tuple[UUID, int | None, Failure]]] = defaultdict(list)
+        self._users: dict[UUID, str | None] = {}
 
     async def totals(self, query: FailureQuery) -> list[Failure]:
         by_tool = self._finds_failed_tools and query.tool_names is not None
@@ -44,10 +45,18 @@ class ScannedFailures(FailureIndex):
         runs = [(id, fix_key) for id, fix_key, _ in self._runs[kind.tool_name, kind.pattern]]
         return sorted(runs, key=lambda run: run[1] is None)[:limit]
 
+    async def one_run_per_user(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
+        by_user: dict[str, tuple[UUID, int | None]] = {}
+        for id, fix_key in await self.runs(kind, query, len(self._users)):
+            if user := self._users[id]:
+                by_user.setdefault(user, (id, fix_key))
+        return list(by_user.values())[:limit]
+
     def _note(self, trace: ReasoningTrace, only_tool: str | None) -> None:
         failures = [failure for failure in failures_of(trace) if only_tool in (None, failure.tool_name)]
         for failure, fix_key in zip(failures, fix_keys_of(trace, failures), strict=True):
             self._runs[failure.tool_name, failure.pattern].append((trace.id, fix_key, failure))
+            self._users[trace.id] = trace.user_identifier
 
 
 def _passes(kind: Failure, query: FailureQuery) -> bool:

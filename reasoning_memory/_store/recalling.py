@@ -13,8 +13,10 @@ from .._model.values import valid_text
 from .._recall.lessons.showing import lessons_for_error
 from .._recall.pitfalls import pitfalls
 from .._recall.recalling import recall
+from .._recall.sharing import own_and_shared_pitfalls
 from .._search.catalogue import advising
 from .._search.filters import query_of
+from ..backend import TraceQuery
 from .engine import Engine
 
 
@@ -35,6 +37,7 @@ class RecallingMethods:
         exclude_session: str | None = None,
         since: datetime | None = None,
         metadata: Mapping[str, Any] | None = None,
+        shared: bool = False,
     ) -> Recall:
         """Gives text for a prompt: similar runs with their calls, lessons, and their tools' pitfalls.
 
@@ -59,6 +62,8 @@ class RecallingMethods:
             exclude_session: Leave out this session's runs. Pass the current one, whose turns the model has already.
             since: Learn only from runs started at or after this time.
             metadata: Learn only from runs whose metadata has each of these keys, with an equal value.
+            shared: Also show the pitfalls that `get_pitfalls` shares, of the tools that similar tasks needed. Other
+                users' runs and their lessons are never shown.
 
         Raises:
             InvalidInputError: The task is not text, a count is negative, or a filter is invalid.
@@ -81,6 +86,7 @@ class RecallingMethods:
                 check.count(max_chars, "max_chars"),
                 replace(among, exclude_session=check.optional_name(exclude_session, "exclude_session")),
                 wait,
+                _is_shared(shared, among),
             )
 
     async def recall_tool_lessons(
@@ -125,6 +131,7 @@ class RecallingMethods:
         user_identifier: str | None = None,
         scope: str | None = None,
         exclude_session: str | None = None,
+        shared: bool = False,
     ) -> list[Pitfall]:
         """Gives the kinds of error that tools have given, commonest first, each with what got past it.
 
@@ -136,6 +143,9 @@ class RecallingMethods:
             user_identifier: Learn only from this user's traces, or with "" from those that have no user.
             scope: Learn only from this scope's traces, or with "" from those that have no scope.
             exclude_session: Take no fix from this session's runs, and cite none of them. They are still counted.
+            shared: Also give the kinds that three or more users of the scope have met, with the whole scope's counts.
+                A `fix` from others names only tools and arguments, and none of their runs or calls is given. It adds
+                nothing without a `user_identifier`, since everyone's runs are then read anyway.
 
         Raises:
             InvalidInputError: A name is empty, `error` is not text, or `limit` is negative.
@@ -150,8 +160,9 @@ class RecallingMethods:
         tool, limit = check.optional_name(tool_name, "tool_name"), check.count(limit, "limit")
         # Redacted as the stored errors were, so that it is of their kind.
         redacted = None if error is None else engine.intake.text(check.text(error, "error"), "error")
+        look_up = own_and_shared_pitfalls if _is_shared(shared, among) else pitfalls
         with advising():
-            return await pitfalls(engine.catalogue, among, tool, redacted, limit)
+            return await look_up(engine.catalogue, among, tool, redacted, limit)
 
     async def effect(self, **filters: Unpack[Filters]) -> Effect:
         """Compares the runs that were shown recall with those from which a holdout withheld it.
@@ -166,3 +177,8 @@ class RecallingMethods:
 
         self._engine.require(Capability.LIST, "effect")
         return await measure_effect(self._engine.catalogue, query_of(filters))
+
+
+def _is_shared(shared: Any, among: TraceQuery) -> bool:
+    """Whether there are other users to share with. Text such as "false" is refused, and not taken as true."""
+    return bool(check.flag(shared, "shared")) and among.user_identifier is not None

@@ -40,3 +40,7 @@ class FailureIndex(ABC):
 
         Those that recovered come first, then the newest, then the greatest id.
         """
+
+    @abstractmethod
+    async def one_run_per_user(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
+        """Of what `runs` would give with no limit, only each user's first run, and none that has no user."""

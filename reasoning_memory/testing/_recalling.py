@@ -52,6 +52,29 @@ class RecallingContract(Fixtures):
             await client.put_traces([_run(session, "c", 2, id=retried.id)])
             assert await client.get_pitfalls() == [anns]
 
+    async def test_a_pitfall_is_shared_while_three_users_of_a_scope_have_met_it(
+        self, client: Store, session: str
+    ) -> None:
+        if await refuses(client, Capability.LIST, "get_pitfalls"):
+            return
+
+        def run(minute: int, user: str | None, scope: str = "shop", mended: bool = True) -> ReasoningTrace:
+            calls = _call("pay", "Card_1 has expired", card="Card_1"), _call("pay", card=f"Card_{minute}0")
+            return _run(session, "pay", minute, *calls[: 1 + mended], user_identifier=user, metadata={"scope": scope})
+
+        async def shared() -> list[tuple[Any, ...]]:
+            found = await client.get_pitfalls(user_identifier="new", scope="shop", shared=True)
+            return [(each.count, each.fix, each.trace_ids, each.fix_calls) for each in found]
+
+        await client.put_traces([run(1, "ann"), run(2, "ann", mended=False), run(3, None), run(4, "cy", "bank")])
+        await client.put_traces([run(minute, "bob") for minute in range(10, 22)])
+        assert await shared() == []
+        await client.put_traces([third := run(0, "cy", mended=False)])
+        assert await shared() == [(16, "Changed card. Confirmed by 2 users.", [], [])]
+        if Capability.DELETE in client.capabilities:
+            await client.delete_trace(third.id)
+            assert await shared() == []
+
     async def test_the_fix_that_most_runs_of_a_scope_confirm_is_given(self, client: Store, session: str) -> None:
         if await refuses(client, Capability.LIST, "get_pitfalls"):
             return

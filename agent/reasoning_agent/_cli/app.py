@@ -48,6 +48,7 @@ def run(
     holdout: Annotated[
         float, typer.Option(help="The chance, from 0 to 1, that recall is withheld. See: reasoning-memory effect.")
     ] = 0.0,
+    shared: cli.SharedOption = False,
     metadata: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Store this text with the trace. Can be repeated.")
     ] = None,
@@ -64,6 +65,7 @@ def run(
         embedder=cli.embedder_spec(embedder),
         recall=recall,
         holdout=holdout,
+        shared=shared,
         api=api,
         scope=scope,
         metadata=key_values(metadata),

@@ -6,6 +6,8 @@ from reasoning_memory.backend import Failure, FailureIndex, FailureQuery
 
 from ._server import Server
 
+_ORDER_OF_RUNS = "f.recovered > 0 DESC, f.started_at DESC, f.trace_id DESC"
+
 
 class BoltFailureIndex(FailureIndex):
     def __init__(self, server: Server) -> None:
@@ -34,10 +36,20 @@ class BoltFailureIndex(FailureIndex):
         return list(map(Failure._make, rows[0][0]))
 
     async def runs(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
+        return await self._first("", kind, query, limit)
+
+    async def one_run_per_user(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
+        firsts = f"""AND f.user_identifier <> '' WITH f ORDER BY {_ORDER_OF_RUNS}
+            WITH f.user_identifier AS user, head(collect(f)) AS f"""
+        return await self._first(firsts, kind, query, limit)
+
+    async def _first(
+        self, narrowing: str, kind: Failure, query: FailureQuery, limit: int
+    ) -> list[tuple[UUID, int | None]]:
         where = [*_of_whose(query), "f.tool_name = $tool", "f.pattern = $pattern"]
         rows = await self._server.run(
-            f"""MATCH (f:ReasoningFailure) WHERE {" AND ".join(where)}
-            WITH f ORDER BY f.recovered > 0 DESC, f.started_at DESC, f.trace_id DESC LIMIT $limit
+            f"""MATCH (f:ReasoningFailure) WHERE {" AND ".join(where)} {narrowing}
+            WITH f ORDER BY {_ORDER_OF_RUNS} LIMIT $limit
             RETURN collect([f.trace_id, f.fix])""",
             tool=kind.tool_name,
             pattern=kind.pattern,

@@ -7,6 +7,8 @@ from reasoning_memory.backend import Failure, FailureIndex, FailureQuery
 from ._hashes import failure_number, scope_number, user_number
 from ._server import Server
 
+_ORDER_OF_RUNS = "recovered > 0 DESC, started_at DESC, trace_id DESC"
+
 
 class PostgresFailureIndex(FailureIndex):
     def __init__(self, server: Server) -> None:
@@ -37,18 +39,32 @@ class PostgresFailureIndex(FailureIndex):
         return list(map(Failure._make, rows))
 
     async def runs(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
-        columns = ["whose"] * (query.user_identifier is not None) + ["scope"] * (query.scope is not None)
-        of_whose = f"AND ({' # '.join(columns)}) = %(whose)s" if columns else ""
+        return await self._first(_rows_of_kind(query), kind, query, limit)
+
+    async def one_run_per_user(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
+        firsts = f"""(SELECT DISTINCT ON (whose) trace_id, fix, recovered, started_at
+            FROM {_rows_of_kind(query)} AND whose <> %(no_user)s ORDER BY whose, {_ORDER_OF_RUNS}) firsts"""
+        return await self._first(firsts, kind, query, limit)
+
+    async def _first(
+        self, source: str, kind: Failure, query: FailureQuery, limit: int
+    ) -> list[tuple[UUID, int | None]]:
         rows = await self._server.read_once(
             lambda db: db.rows(
-                f"""SELECT trace_id, fix FROM $store.run_failures WHERE kind = %(kind)s {of_whose}
-                ORDER BY recovered > 0 DESC, started_at DESC, trace_id DESC LIMIT %(limit)s""",
+                f"SELECT trace_id, fix FROM {source} ORDER BY {_ORDER_OF_RUNS} LIMIT %(limit)s",
+                no_user=user_number(""),
                 kind=failure_number(kind.tool_name, kind.pattern),
                 whose=_whose(query),
                 limit=limit,
             )
         )
         return [(id, fix) for id, fix in rows]
+
+
+def _rows_of_kind(query: FailureQuery) -> str:
+    columns = ["whose"] * (query.user_identifier is not None) + ["scope"] * (query.scope is not None)
+    of_whose = f"AND ({' # '.join(columns)}) = %(whose)s" if columns else ""
+    return f"$store.run_failures WHERE kind = %(kind)s {of_whose}"
 
 
 def _whose(query: FailureQuery) -> int:

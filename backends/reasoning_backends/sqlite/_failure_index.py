@@ -1,5 +1,7 @@
 """The index behind pitfalls."""
 
+from contextlib import closing
+from sqlite3 import Connection
 from typing import Any
 from uuid import UUID
 
@@ -29,14 +31,33 @@ class SqliteFailureIndex(FailureIndex):
         return await self._reader.read(lambda db: list(map(Failure._make, db.execute(sql, parameters))))
 
     async def runs(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
-        whose = {"user": query.user_identifier, "scope": query.scope}
-        given = [name for name, value in whose.items() if value is not None]
-        sql = f"""SELECT id, fix FROM run_failures f INDEXED BY failures_by_{"_and_".join(given) or "kind"}
-            CROSS JOIN traces ON key = trace
-            WHERE tool_name = :tool AND pattern = :pattern {"".join(f" AND {name} = :{name}" for name in given)}
-            ORDER BY recovered > 0 DESC, f.started_at DESC, id DESC LIMIT :limit"""
-        parameters = whose | {"tool": kind.tool_name, "pattern": kind.pattern, "limit": limit}
-        return await self._reader.read(lambda db: [(UUID(id), fix) for id, fix in db.execute(sql, parameters)])
+        sql, parameters = _runs_in_order(kind, query, limit)
+        return await self._reader.read(lambda db: [(UUID(id), fix) for id, fix, _ in db.execute(sql, parameters)])
+
+    async def one_run_per_user(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
+        def read(db: Connection) -> list[tuple[UUID, int | None]]:
+            by_user: dict[str, tuple[UUID, int | None]] = {}
+            # GROUP BY would read every run of the kind. This stops at the last user that is wanted.
+            with closing(db.execute(*_runs_in_order(kind, query, limit=-1))) as rows:
+                for id, fix, user in rows:
+                    if len(by_user) == limit:
+                        break
+                    if user and user not in by_user:
+                        by_user[user] = UUID(id), fix
+            return list(by_user.values())
+
+        return await self._reader.read(read)
+
+
+def _runs_in_order(kind: Failure, query: FailureQuery, limit: int) -> tuple[str, dict[str, Any]]:
+    """The statement that gives each run's id, fix and user, and its parameters."""
+    whose = {"user": query.user_identifier, "scope": query.scope}
+    given = [name for name, value in whose.items() if value is not None]
+    sql = f"""SELECT id, fix, user FROM run_failures f INDEXED BY failures_by_{"_and_".join(given) or "kind"}
+        CROSS JOIN traces ON key = trace
+        WHERE tool_name = :tool AND pattern = :pattern {"".join(f" AND {name} = :{name}" for name in given)}
+        ORDER BY recovered > 0 DESC, f.started_at DESC, id DESC LIMIT :limit"""
+    return sql, whose | {"tool": kind.tool_name, "pattern": kind.pattern, "limit": limit}
 
 
 def _group(name: str | None) -> str:

@@ -58,6 +58,7 @@ class Integration(Generic[ContextT]):
         on_trace: Callable[[ReasoningTrace], object] | None = None,
         store_timeout: float = STORE_TIMEOUT,
         scope: str | None = None,
+        shared: bool = False,
     ) -> None:
         """Checks the keywords. The store is opened by the first run.
 
@@ -86,6 +87,7 @@ class Integration(Generic[ContextT]):
                 long for its write, but 5 seconds at most.
             scope: Names the agent or project. Its runs are recorded in that scope, and read only it. By default the
                 "scope" in the run's config or in `metadata`; with none, they read only runs that have none.
+            shared: Also show the pitfalls that three or more users of the scope have met, without their values.
 
         Raises:
             InvalidInputError: A keyword cannot be used.
@@ -105,6 +107,7 @@ class Integration(Generic[ContextT]):
             self._outbox.ask,
             recall=recall,
             holdout=holdout,
+            shared=shared,
             judge=judge,
             redact=handle.for_lookup,
             trouble=self._outbox.trouble,

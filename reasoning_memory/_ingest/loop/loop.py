@@ -41,6 +41,7 @@ class Loop(Generic[RunT]):
         use_store: The way to the agent's store.
         recall: How many similar runs to show. With 0 a run is shown nothing, pitfalls included.
         holdout: The share of runs, drawn at random, from which recall is withheld.
+        shared: Whether a run is also told of the pitfalls that other users of its scope share.
         judge: Grades a run that gave an answer.
         redact: What the agent does to a text before it hands it to the store.
         trouble: Hears how each lookup went, and has the logger for warnings.
@@ -56,6 +57,7 @@ class Loop(Generic[RunT]):
         *,
         recall: int,
         holdout: float = 0.0,
+        shared: bool = False,
         judge: Judge[RunT] | None = None,
         redact: Callable[[str], str] = str,
         trouble: Trouble | None = None,
@@ -65,6 +67,9 @@ class Loop(Generic[RunT]):
         self._holdout = _share(holdout)
         if self._holdout and not self._examples:
             raise InvalidInputError("holdout withholds recall, which is off. Set recall to 1 or more.")
+        self._shared = bool(check.flag(shared, "shared"))
+        if self._shared and not self._examples:
+            raise InvalidInputError("shared adds to recall, which is off. Set recall to 1 or more.")
         if judge and not callable(judge):
             raise InvalidInputError(f"judge must be a function, not {type(judge).__name__}.")
         self._use_store = use_store
@@ -85,7 +90,7 @@ class Loop(Generic[RunT]):
         if 0 < self._holdout < 1:
             draw[HOLDOUT_KEY] = self._holdout
         lookups = Lookups(self._use_store, self._trouble, self._store_timeout)
-        return RunMemory(lookups, user, scope, self._examples, draw, self._redact)
+        return RunMemory(lookups, user, scope, self._examples, draw, self._redact, self._shared)
 
     async def outcome(self, run: RunT) -> tuple[TraceOutcome | None, bool]:
         """How a run that gave an answer ended, or None if the judge failed, and whether that is a judge's verdict."""
@@ -110,6 +115,7 @@ class RunMemory:
         examples: int,
         draw: dict[str, Any],
         redact: Callable[[str], str],
+        shared: bool,
     ) -> None:
         self.draw = draw
         self.recalled: list[str] = []
@@ -119,6 +125,7 @@ class RunMemory:
         self._scope = scope
         self._examples = examples
         self._redact = redact
+        self._shared = shared
         self._shown = draw.get(ARM_KEY) == SHOWN
         self._session: str | None = None
         self._kinds_told: set[tuple[str, str]] = set()
@@ -149,6 +156,7 @@ class RunMemory:
                     examples=self._examples,
                     wait=False,
                     exclude_session=session,
+                    shared=self._shared,
                 )
             except EmbedderError:
                 found = await ask("")  # The pinned lessons need no embedder.
@@ -181,6 +189,7 @@ class RunMemory:
                 user_identifier=self._user,
                 scope=self._scope,
                 exclude_session=self._session,
+                shared=self._shared,
             )
             return pitfalls, lessons
 
@@ -198,11 +207,11 @@ class RunMemory:
         by_fix: dict[str | None, Pitfall] = {}  # One fix may mend several errors of an output.
         for pitfall in pitfalls:
             kind = (tool_name, pitfall.pattern)
-            is_news = pitfall.worth_showing and pitfall.trace_ids[0] != trace_id and kind not in self._kinds_told
+            is_news = pitfall.worth_showing and trace_id not in _source_of(pitfall) and kind not in self._kinds_told
             if is_news and (len(by_fix) < _MOST_FIXES_IN_A_NOTE or pitfall.fix in by_fix):
                 self._kinds_told.add(kind)
                 by_fix.setdefault(pitfall.fix, pitfall)
-        self._note_shown(pitfall.trace_ids[0] for pitfall in by_fix.values())
+        self._note_shown(id for pitfall in by_fix.values() for id in _source_of(pitfall))
         return pitfall_text(*by_fix.values()) if by_fix else ""
 
     def _note_lessons(self, shown: Recall) -> None:
@@ -210,6 +219,11 @@ class RunMemory:
 
     def _note_shown(self, trace_ids: Iterable[UUID | str]) -> None:
         self.recalled[:] = dict.fromkeys([*self.recalled, *map(str, trace_ids)])
+
+
+def _source_of(pitfall: Pitfall) -> list[UUID]:
+    """The run whose fix it gives. A shared fix names none."""
+    return pitfall.trace_ids[:1] if pitfall.fix_calls else []
 
 
 def _share(holdout: Any) -> float:

@@ -58,10 +58,13 @@ class _StrictServer(MCPServer[Any]):
 
 
 def build_server(
-    store: Store, user: str | None = None, read_only: bool = False, scope: str | None = None
+    store: Store, user: str | None = None, read_only: bool = False, scope: str | None = None, shared: bool = False
 ) -> MCPServer[Any]:
-    """A server for the store. With a `user` or a `scope`, every other run is as if it were not there."""
-    tools = Tools(store, user, scope)
+    """A server for the store. With a `user` or a `scope`, every other run is as if it were not there.
+
+    `shared` is as for `Store.get_pitfalls`. It is the operator's choice, so no tool takes it as an argument.
+    """
+    tools = Tools(store, user, scope, shared)
     server = _StrictServer(
         "reasoning-memory",
         instructions=_HOW_TO_READ if read_only else _HOW_TO_READ + _HOW_TO_WRITE,

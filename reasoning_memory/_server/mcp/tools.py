@@ -36,8 +36,8 @@ class Call(BaseModel):
 class Tools:
     """With a `user` or a `scope`, each tool reads and writes only the runs that have it."""
 
-    def __init__(self, store: Store, user: str | None, scope: str | None = None) -> None:
-        self._store, self._user, self._scope = store, user, scope
+    def __init__(self, store: Store, user: str | None, scope: str | None = None, shared: bool = False) -> None:
+        self._store, self._user, self._scope, self._shared = store, user, scope, shared
 
     async def recall(
         self, task: Annotated[str, _NotBlank, Field(description="The task, in the user's own words.")]
@@ -46,11 +46,14 @@ class Tools:
 
         It gives the calls that were made for similar tasks, the lessons of earlier runs, and the errors to expect.
         """
-        recalled = await self._store.recall(task, user_identifier=self._user, scope=self._scope, wait=False)
+        recalled = await self._store.recall(
+            task, user_identifier=self._user, scope=self._scope, wait=False, shared=self._shared
+        )
         if not recalled.text:
             return self._with_what_was_left_out("No earlier run is close to this task.")
         ids = ", ".join(map(str, recalled.trace_ids))
-        return self._with_what_was_left_out(f"{recalled.text}\nFrom these runs, which get_run shows: {ids}")
+        sources = f"\nFrom these runs, which get_run shows: {ids}" if ids else ""
+        return self._with_what_was_left_out(recalled.text + sources)
 
     async def find_runs(
         self,
@@ -108,7 +111,12 @@ class Tools:
         It gives the errors that tools gave in earlier runs, commonest first, each with what got past it.
         """
         found = await self._store.get_pitfalls(
-            tool or None, error=error or None, limit=limit, user_identifier=self._user, scope=self._scope
+            tool or None,
+            error=error or None,
+            limit=limit,
+            user_identifier=self._user,
+            scope=self._scope,
+            shared=self._shared,
         )
         if found:
             return texts.listing([texts.pitfall_lines(pitfall) for pitfall in found], "kinds of error")
