@@ -113,6 +113,9 @@ class Migration:
         source_embedder = await _embedder_of(self._source)
         carry = source_embedder is not None and await self._accepts(source_embedder)
         refused: dict[UUID, InvalidInputError] = {}
+        loads_vectors = carry and not self._dry_run
+        if loads_vectors:
+            await on_loop(target.loop, target.backend.begin_vector_load())
         async for batch in in_batches(self._traces()):
             if not self._dry_run:
                 await on_loop(target.loop, target.backend.adopt_traces(batch))
@@ -125,6 +128,8 @@ class Migration:
             self.report.vectors_carried += sum(vector is not None for vector in vectors.values())
             if progress:
                 progress(self.report.copied + self.report.unchanged)
+        if loads_vectors:
+            await on_loop(target.loop, target.backend.end_vector_load())
         for id, error in refused.items():
             counts = f"{self.report.copied:,} traces were copied and {len(refused):,} refused"
             raise InvalidInputError(f"{counts}, first {id}: {error}") from error

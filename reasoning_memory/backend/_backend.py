@@ -197,6 +197,17 @@ class Backend(ABC):
         """
         return nullcontext(Lease(list(rows), []))
 
+    async def begin_vector_load(self) -> None:
+        """Called before a migration brings ready vectors, so that a store can put off indexing them.
+
+        Search must stay right meanwhile, also if the client dies before `end_vector_load`.
+        """
+        return None
+
+    async def end_vector_load(self) -> None:
+        """Called once that migration has stored its traces."""
+        return None
+
     async def claim_embedder(self, embedder: EmbedderId) -> EmbedderId:
         """Records `embedder` unless the store has one, and gives the one that it has."""
         raise self.unsupported("search")

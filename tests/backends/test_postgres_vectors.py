@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from reasoning_backends.postgres import _search
-from reasoning_memory import EmbedderMismatchError, connect
+from reasoning_backends.postgres._backend import PostgresBackend
+from reasoning_memory import EmbedderMismatchError, UnavailableError, connect, migrate
 from tests.conftest import LONG
 from tests.support.examples import AngleEmbedder, fill, made, python
 from tests.support.postgres_server import sql
@@ -155,3 +156,36 @@ rm.connect_sync(sys.argv[1], embedder=Stuck()).flush()"""
     async with connect(postgres_url, embedder=AngleEmbedder()) as store:
         assert len(await asyncio.wait_for(store.get_similar_traces("@0"), 60)) == 1
     assert sql(postgres_url, "SELECT count(*) FROM leases") == [(0,)]
+
+
+def vector_indexes(url):
+    return len(sql(url, "SELECT 1 FROM pg_indexes WHERE schemaname = current_schema() AND indexdef ~ 'USING hnsw'"))
+
+
+async def test_a_migration_into_a_new_store_builds_the_indexes_at_its_end(postgres_url, monkeypatch, caplog):
+    embedder, seen_while_loading = Clusters(60, 32), []
+    put_traces = PostgresBackend.put_traces
+
+    async def stopping_the_first_time(*arguments):
+        await put_traces(*arguments)
+        seen_while_loading.append(vector_indexes(postgres_url))
+        if len(seen_while_loading) == 1:
+            raise UnavailableError("The server went away.")
+
+    monkeypatch.setattr(PostgresBackend, "put_traces", stopping_the_first_time)
+    async with connect("source.db", embedder=embedder) as source:
+        await source.put_traces([made("s", str(n), steps=[]) for n in range(50)])
+        await source.flush()
+        with pytest.raises(UnavailableError):
+            await migrate(source, postgres_url, embedder=embedder)
+        async with connect(postgres_url, embedder=embedder) as stopped:
+            assert "search by meaning has no index" in caplog.text
+            assert (await stopped.get_similar_traces("7", success_only=False))[0].task == "7"
+
+        await migrate(source, postgres_url, embedder=embedder)
+        assert vector_indexes(postgres_url) == 3
+
+        await source.put_traces([made("s", "55", steps=[])])
+        await source.flush()
+        await migrate(source, postgres_url, embedder=embedder)
+    assert seen_while_loading == [0, 3]  # A store that has vectors keeps its indexes.

@@ -33,6 +33,7 @@ from . import _reads as reads
 from . import _schema as schema
 from . import _search as search
 from . import _tools as tools
+from . import _vector_indexes as vector_indexes
 from . import _vector_rows as vector_rows
 from . import _writes as writes
 from ._run_index import PostgresRunIndex
@@ -157,6 +158,12 @@ class PostgresBackend(Backend):
             stored = await self.get_vectors([trace.id for trace in traces], with_steps=True)
             vectors = {**vectors, **{id: None for id, vector in stored.items() if vector is None}}
         await self._server.write(lambda db: writes.put_traces(db, traces, mark, vectors))
+
+    async def begin_vector_load(self) -> None:
+        await self._server.write(vector_indexes.drop_before_loading)
+
+    async def end_vector_load(self) -> None:
+        await self._server.write(vector_indexes.build_after_loading)
 
     async def merge_traces(self, merges: Sequence[Merge], mark: str) -> None:
         await self._server.write(lambda db: writes.merge_traces(db, merges, mark))

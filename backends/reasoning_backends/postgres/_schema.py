@@ -10,6 +10,7 @@ from reasoning_memory import StorageError, StorageFormatError, UnavailableError
 from ._errors import reason_of
 from ._server import Server
 from ._session import Session, quoted
+from ._vector_indexes import ARE_MISSING
 
 #: The script at each position makes the format of that number, counting from 1, out of the one before it.
 MIGRATIONS = [(files(__package__) / "migrations" / f"{number}.sql").read_text("utf-8") for number in (1, 2)]
@@ -34,9 +35,14 @@ async def prepare(server: Server) -> str:
     elif version < len(MIGRATIONS):
         await server.write(lambda db: _migrate(db, server))
     # A restored dump has the same id, but its tables have other numbers.
-    ((database, id, table_number),) = await server.read_once(
-        lambda db: db.rows("SELECT current_database(), id, tableoid FROM $store.store_format")
+    ((database, id, table_number, lacks_indexes),) = await server.read_once(
+        lambda db: db.rows(f"SELECT current_database(), id, tableoid, {ARE_MISSING} FROM $store.store_format")
     )
+    if lacks_indexes:
+        logger.warning(
+            "A migration into this store is under way or was stopped, so search by meaning has no index and is slow. "
+            "A migration builds the index as it ends, and so does `reasoning-memory reindex`."
+        )
     return f"database {database} schema {server.schema} {id.hex[:12]}-{table_number}"
 
 

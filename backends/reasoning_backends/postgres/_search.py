@@ -20,7 +20,7 @@ from ._filters import selection
 from ._session import Session
 from ._shared_vectors import KINDS
 from ._values import Reals
-from ._vector_rows import MOST_INDEXED_DIMENSIONS
+from ._vector_indexes import MOST_INDEXED_DIMENSIONS
 
 _SCORE_ALL_UP_TO = 2000
 _SPARE_CANDIDATES = 30

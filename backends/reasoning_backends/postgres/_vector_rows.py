@@ -3,17 +3,13 @@
 from collections.abc import Collection, Sequence
 from uuid import UUID
 
-from reasoning_memory import StorageError
 from reasoning_memory.backend import PASSAGE_MARK, Backlog, EmbedderId, Pending, Vector
 
 from . import _shared_vectors as shared_vectors
-from ._session import Session, quoted
+from . import _vector_indexes as indexes
+from ._session import Session
 from ._shared_vectors import KINDS
 
-#: The most that pgvector can index. Longer vectors are all compared with the query.
-MOST_INDEXED_DIMENSIONS = 4000
-# With pgvector's default of 64, about one true neighbour in a hundred is out of reach, however wide the search.
-_BUILD_WIDTH = 200
 # For the prefix "", this range ends just before the marks of passages.
 _MARKED = f"mark >= %(prefix)s AND mark < %(prefix)s || '{PASSAGE_MARK}'"
 
@@ -45,8 +41,8 @@ async def claim_embedder(db: Session, embedder: EmbedderId) -> EmbedderId:
     if name is not None or dimensions not in (None, embedder.dimensions):
         return EmbedderId(name, dimensions)
     if dimensions is None:
-        await _require_owner(db)
-        await _index_vectors(db, embedder.dimensions)
+        await indexes.require_owner(db)
+        await indexes.create(db, embedder.dimensions)
     await _record(db, embedder)
     return embedder
 
@@ -93,13 +89,13 @@ async def get_vectors(db: Session, trace_ids: list[UUID], with_steps: bool) -> d
 
 async def reset_vectors(db: Session, embedder: EmbedderId | None, mark: str) -> None:
     """Writers wait until it ends."""
-    await _require_owner(db)
+    await indexes.require_owner(db)
     await db.script(
         f"""SELECT FROM $store.store_format FOR UPDATE;
         LOCK TABLE $store.traces IN EXCLUSIVE MODE;
-        TRUNCATE {", ".join(f"$store.{kind}_vectors" for kind in KINDS)};
-        DROP INDEX IF EXISTS {", ".join(f"$store.{kind}_neighbours" for kind in KINDS)}"""
+        TRUNCATE {", ".join(f"$store.{kind}_vectors" for kind in KINDS)}"""
     )
+    await indexes.drop(db)
     for table in ("traces", "steps"):
         await db.rows(
             f"UPDATE $store.{table} SET vector_id = NULL, mark = %(mark)s WHERE generate_embedding", mark=mark
@@ -107,7 +103,7 @@ async def reset_vectors(db: Session, embedder: EmbedderId | None, mark: str) -> 
     await db.rows("UPDATE $store.passages SET vector_id = NULL, mark = %(mark)s", mark=PASSAGE_MARK + mark)
     await _record(db, embedder)
     if embedder:
-        await _index_vectors(db, embedder.dimensions)
+        await indexes.create(db, embedder.dimensions)
 
 
 async def _embedder_and(db: Session, expression: str, prefix: str) -> tuple[EmbedderId | None, int]:
@@ -128,25 +124,3 @@ async def _record(db: Session, embedder: EmbedderId | None) -> None:
     await db.rows(
         "UPDATE $store.store_format SET embedder = %(name)s, dimensions = %(size)s", name=name, size=dimensions
     )
-
-
-async def _index_vectors(db: Session, dimensions: int) -> None:
-    # Half precision halves the index. Similarities come from the full vectors.
-    for kind in KINDS if dimensions <= MOST_INDEXED_DIMENSIONS else ():
-        await db.script(
-            f"""CREATE INDEX {kind}_neighbours ON $store.{kind}_vectors
-            USING hnsw ((embedding::$pgvector.halfvec({dimensions:d})) $pgvector.halfvec_ip_ops)
-            WITH (ef_construction = {_BUILD_WIDTH})"""
-        )
-
-
-async def _require_owner(db: Session) -> None:
-    ((owner, role, allowed),) = await db.rows(
-        """SELECT pg_get_userbyid(relowner), current_user, pg_has_role(relowner, 'USAGE')
-        FROM $store.store_format f JOIN pg_class c ON c.oid = f.tableoid"""
-    )
-    if not allowed:
-        raise StorageError(
-            f"The first vector and each reindex create an index, which only the tables' owner may. Run a reindex as "
-            f"{owner}, or have an administrator run: GRANT {quoted(owner)} TO {quoted(role)};"
-        )
