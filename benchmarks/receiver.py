@@ -22,7 +22,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from reasoning_memory import connect
 
-from .report import faster
+from .report import at_most, faster
 
 SENDERS = 8
 RUNS_IN_A_ROUND = 100
@@ -213,4 +213,5 @@ async def run(data, scratch):
     return [
         faster(work, seconds[plain], seconds[theirs], "Phoenix", 3, rate),
         faster(f"{work}, with --redact", seconds[redacting], seconds[theirs], "Phoenix", 3, rate),
+        at_most("its time beside no redaction", seconds[redacting], seconds[plain], "without", 1.33, rate),
     ]

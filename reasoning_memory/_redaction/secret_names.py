@@ -14,6 +14,8 @@ _NAME = (
     r"(?:password|passwd|passphrase|secret|token|authorization|cookies?|api[ _-]?key"
     r"|(?:access|account|encryption|private|secret|signing|subscription)[_-]?key)"
 )
+# Each of those holds one of these. Looking for them is many times quicker than the pattern.
+_SIGNS_OF_A_NAME = ("passw", "passph", "secret", "token", "author", "cook", "key")
 _LONGEST_NAME = 100
 _ENDS_IN_NAME = re.compile(rf"{_NAME}\Z", re.IGNORECASE)
 # Such as time_to_first_token or costPerOutputToken, but not admin_token.
@@ -36,6 +38,9 @@ _IS_LABEL = re.compile(_LABEL, re.IGNORECASE)
 
 def secret_fields(fields: dict[str, Any]) -> set[str]:
     """The keys whose values are secret."""
+    short_texts = (value for value in fields.values() if isinstance(value, str) and len(value) < 2 * _LONGEST_NAME)
+    if "loc" not in fields and not _may_hold_a_name(" ".join([*fields, *short_texts])):
+        return set()
     label = next((value for key, value in fields.items() if _IS_LABEL_FIELD.fullmatch(key) and _is_label(value)), None)
     secret = {
         key
@@ -56,6 +61,11 @@ def secret_items(items: list[Any]) -> set[int]:
         for place, label in enumerate(items[:-1], 1)
         if _is_label(label) and (len(items) == 2 or label.startswith("--")) and _is_secret(label, items[place])
     }
+
+
+def _may_hold_a_name(text: str) -> bool:
+    folded = text.casefold()
+    return any(sign in folded for sign in _SIGNS_OF_A_NAME)
 
 
 def _is_label(value: Any) -> bool:
@@ -136,7 +146,7 @@ _PROSE = re.compile(r"(?<![\w-])(?:[Ss]ecret|[Tt]oken|[Aa]uthorization): [A-Za-z
 
 def named_secrets(text: str) -> Iterator[Span]:
     """The values of secret names, in assignments, headers, pairs, flags and elements."""
-    if not _ANY_NAME.search(text):
+    if not _may_hold_a_name(text) or not _ANY_NAME.search(text):
         return
     for pair in _VALUE_THEN_LABEL.finditer(text):
         if _is_secret(pair["label"], pair["value"][1:-1]):

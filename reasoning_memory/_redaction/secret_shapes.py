@@ -15,15 +15,19 @@ _KEY = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
+# Each shape stands with a word that any match of it holds. Looking for that is many times quicker than the pattern.
 _OTHER_SHAPES = [
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        r"(-----BEGIN[A-Z +]{1,30}PRIVATE[ +]KEY[A-Z +]{0,6}-----[\s\S]*?"
-        r"(?:-----END[A-Z +]{1,30}PRIVATE[ +]KEY[A-Z +]{0,6}-----|\Z))",
-        r"(eyJ(?<![\w-]eyJ)[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-        r"(?i)\bbearer[\s+]{1,3}(?=[a-z]{0,40}[0-9._-]\w)([\w.~+/=-]{12,})",
-        r"(?i)\bauthorization(?! token)\W{1,5}(?:basic|bearer|token)[\s+]{1,3}+([\w.~+/=-]+)",
-        r'://[^\s/:@"]{0,200}:([^\s/"]{1,200})(?=@)',
+    (sign, re.compile(pattern, re.ASCII))
+    for sign, pattern in (
+        (
+            "-----begin",
+            r"(-----BEGIN[A-Z +]{1,30}PRIVATE[ +]KEY[A-Z +]{0,6}-----[\s\S]*?"
+            r"(?:-----END[A-Z +]{1,30}PRIVATE[ +]KEY[A-Z +]{0,6}-----|\Z))",
+        ),
+        ("eyj", r"(eyJ(?<![\w-]eyJ)[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"),
+        ("bearer", r"(?i)\bbearer[\s+]{1,3}(?=[a-z]{0,40}[0-9._-]\w)([\w.~+/=-]{12,})"),
+        ("authorization", r"(?i)\bauthorization(?! token)\W{1,5}(?:basic|bearer|token)[\s+]{1,3}+([\w.~+/=-]+)"),
+        ("://", r'://[^\s/:@"]{0,200}:([^\s/"]{1,200})(?=@)'),
     )
 ]
 # Such as hf_hub_download_with_retry.
@@ -34,8 +38,10 @@ _RANDOM_LENGTH = 24
 
 def shaped_secrets(text: str) -> Iterator[Span]:
     """Keys with a well-known prefix, private keys, JWTs, bearer tokens, and passwords in URLs."""
-    for shape in _OTHER_SHAPES:
-        yield from (found.span(1) for found in shape.finditer(text))
+    lowered = text.lower()
+    for sign, shape in _OTHER_SHAPES:
+        if sign in lowered:
+            yield from (found.span(1) for found in shape.finditer(text))
     keys = [found.span() for found in _KEY.finditer(text) if not _WORDS.fullmatch(found[0])]
     if keys:
         blobs = [[found.span() for found in alphabet.finditer(text)] for alphabet in _LONG_BASE64]

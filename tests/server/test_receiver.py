@@ -203,6 +203,16 @@ async def test_waiting_spans_are_redacted_as_the_store_would():
         assert await server.runs() == await imported(spans, redact="secrets")
 
 
+async def test_an_attribute_that_was_harmless_in_one_span_of_a_batch_is_judged_again_beside_a_label():
+    repeated = model() | {"value": "other-words", "note.text": KEY}
+    spans = [span(2, 1, 10, 20, repeated, trace=1), span(2, 1, 10, 20, repeated | {"name": "DB_PASSWORD"}, trace=2)]
+    async with served(redact="secrets") as server:
+        await server.send(*spans)
+        waiting = on_disk("runs.db.spans*")
+    assert KEY.encode() not in waiting
+    assert b'"value":"other-words"' in waiting and b'"value":"[REDACTED]"' in waiting
+
+
 async def test_the_delete_command_erases_a_users_waiting_spans_with_no_server_running():
     of_ann, of_bob = agent_run(1, "ann", "ann's seat"), agent_run(2, "bob", "bob's seat")
     in_no_run = span(2, 1, 1, 2, openinference("GUARDRAIL", "ann's question") | {"user.id": "ann"}, trace=3)

@@ -15,15 +15,59 @@ from ...formats._spans.span import SESSION_ATTRIBUTES, USER_ATTRIBUTES, Attribut
 _OWNER_ATTRIBUTES = {"user": "user.id", "session": "session.id", "conversation": "gen_ai.conversation.id"}
 
 
-def cleaned(span: Span, intake: Intake) -> Span:
-    """Raises `InvalidInputError` if the span cannot be kept."""
-    with malformed("span"):
-        if kind_of(span.attributes) is None:
-            span = _as_context(span)
-        span.attributes = _within_limits(span.attributes)
-        span.events = [Event(name, _within_limits(fields)) for name, fields in span.events]
-        texts = [span.name, span.error, span.attributes, span.resource, *(event.attributes for event in span.events)]
-        return _redacted_span(span, intake) if intake.redacts or without_marked(texts) != texts else span
+class Cleaner:
+    """Cleans the spans of one batch. It holds their texts, so keep it for that batch only."""
+
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake.for_one_batch()
+        # Each model call repeats the conversation so far, so most attributes have been seen before.
+        self._harmless: set[tuple[str, str]] = set()
+
+    def cleaned(self, span: Span) -> Span:
+        """Raises `InvalidInputError` if the span cannot be kept."""
+        with malformed("span"):
+            if kind_of(span.attributes) is None:
+                span = _as_context(span)
+            span.attributes = _within_limits(span.attributes)
+            span.events = [Event(name, _within_limits(fields)) for name, fields in span.events]
+            texts = [span.name, span.error, span.attributes, span.resource, *(e.attributes for e in span.events)]
+            return self._redacted_span(span) if self._intake.redacts or without_marked(texts) != texts else span
+
+    def _redacted_span(self, span: Span) -> Span:
+        intake = self._intake
+        redacted = replace(
+            span,
+            name=intake.cleaned(span.name),
+            scope=intake.cleaned(span.scope),
+            error=intake.cleaned(span.error),
+            attributes=self._redacted_attributes(span.attributes),
+            events=[Event(intake.cleaned(name), _redacted(fields, intake)) for name, fields in span.events],
+        )
+        # The store leaves these names as they are, since runs are found and deleted by them.
+        names = {key: span.resource[key] for key in (*USER_ATTRIBUTES, *SESSION_ATTRIBUTES) if key in span.resource}
+        redacted.resource = intake.cleaned(dict(span.resource)) | names
+        if (redacted.attributes, redacted.resource) == (span.attributes, span.resource):
+            return redacted
+        before, after = owner_of(span), owner_of(redacted)
+        for fact, attribute in _OWNER_ATTRIBUTES.items():
+            if getattr(before, fact) != getattr(after, fact):
+                redacted.attributes = {**redacted.attributes, attribute: getattr(before, fact)}
+        return redacted
+
+    def _redacted_attributes(self, attributes: Attributes) -> Attributes:
+        new = {
+            key: value
+            for key, value in attributes.items()
+            if not isinstance(value, str) or (key, value) not in self._harmless
+        }
+        redacted = _redacted(new, self._intake)
+        if redacted.keys() != new.keys():  # A name was masked, and must not take the place of another.
+            return _redacted(attributes, self._intake)
+        for key, value in new.items():
+            # An attribute with no dot, such as `value`, can be a secret because of another beside it.
+            if "." in key and isinstance(value, str) and redacted[key] == value:
+                self._harmless.add((key, value))
+        return {**attributes, **redacted}
 
 
 def owner_of(span: Span) -> Facts:
@@ -43,25 +87,6 @@ def _as_context(span: Span) -> Span:
         event for event in span.events if event.name == "exception" or "gen_ai.evaluation.name" in event.attributes
     ]
     return replace(span, attributes=context_in(span.attributes), events=events, resource={})
-
-
-def _redacted_span(span: Span, intake: Intake) -> Span:
-    redacted = replace(
-        span,
-        name=intake.cleaned(span.name),
-        scope=intake.cleaned(span.scope),
-        error=intake.cleaned(span.error),
-        attributes=_redacted(span.attributes, intake),
-        events=[Event(intake.cleaned(name), _redacted(fields, intake)) for name, fields in span.events],
-    )
-    # The store leaves these names as they are, since runs are found and deleted by them.
-    names = {key: span.resource[key] for key in (*USER_ATTRIBUTES, *SESSION_ATTRIBUTES) if key in span.resource}
-    redacted.resource = intake.cleaned(dict(span.resource)) | names
-    before, after = owner_of(span), owner_of(redacted)
-    for fact, attribute in _OWNER_ATTRIBUTES.items():
-        if getattr(before, fact) != getattr(after, fact):
-            redacted.attributes = {**redacted.attributes, attribute: getattr(before, fact)}
-    return redacted
 
 
 def _redacted(attributes: Attributes, intake: Intake) -> dict[str, Any]:

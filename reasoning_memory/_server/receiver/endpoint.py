@@ -11,7 +11,7 @@ from ..._redaction.intake import Intake
 from ...formats._spans import Span
 from ..bodies import Bodies, RefusedError, media_type_of
 from . import wire
-from .cleaning import cleaned
+from .cleaning import Cleaner
 from .counting import TooManyError
 from .limits import Limits
 from .recorder import Recorder
@@ -72,10 +72,10 @@ class Endpoint:
             raise RefusedError(413, str(error)) from None
         except InvalidInputError as error:
             raise RefusedError(400, str(error)) from None
-        spans, refusals, intake = [], [], self._intake.for_one_batch()
+        spans, refusals, cleaner = [], [], Cleaner(self._intake)
         for read in readers:
             try:
-                spans.append(cleaned(read(), intake))
+                spans.append(cleaner.cleaned(read()))
             except InvalidInputError as error:
                 refusals.append(str(error))
         return spans, refusals
