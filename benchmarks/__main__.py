@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from .data import Data
-from .report import Figure, draw_chart, table
+from .report import table
 
 SUITES = (
     "first_minute",
@@ -20,6 +20,7 @@ SUITES = (
     "sqlite_search",
     "sqlite_scale",
     "postgres_recording",
+    "postgres_loading",
     "postgres_search",
     "postgres_scale",
     "postgres_sizes",
@@ -44,7 +45,7 @@ SUITES = (
 
 
 def main():
-    parser = argparse.ArgumentParser(description="Runs the benchmarks, prints their table and draws their chart.")
+    parser = argparse.ArgumentParser(description="Runs the benchmarks and prints their tables.")
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}")
     parser.add_argument("--data", type=Path, required=True, help="holds tau-bench/ and metatool/")
     parser.add_argument("--output", type=Path, default=Path(".benchmarks"))
@@ -58,10 +59,6 @@ def main():
             figures = asyncio.run(importlib.import_module(f"benchmarks.{suite}").run(data, Path(scratch)))
         (options.output / f"{suite}.json").write_text(json.dumps(list(map(asdict, figures))))
         print(f"\n{suite}\n\n{table(figures)}", flush=True)
-    results = [path for suite in SUITES if (path := options.output / f"{suite}.json").exists()]
-    draw_chart(
-        [Figure(**row) for path in results for row in json.loads(path.read_text())], options.output / "chart.svg"
-    )
 
 
 main()

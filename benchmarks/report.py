@@ -1,4 +1,4 @@
-"""Timing, and the table and chart of results."""
+"""Timing, and the table of results."""
 
 import statistics
 import time
@@ -13,24 +13,13 @@ class Figure:
     result: str = ""
     target: str = ""
     met: bool | None = None
-    #: For the chart: how many times faster than a peer, and the target for that.
-    speedup: tuple[float, float] | None = None
 
 
 def faster(work, ours, theirs, peer, target, unit=None):
     """`ours` and `theirs` are seconds. `target` may be None."""
     unit, ratio = unit or duration, theirs / ours
-    if target is None:
-        return Figure(work, unit(ours), f"{peer}: {unit(theirs)}", f"{ratio:.1f}x faster")
-    return Figure(
-        work,
-        unit(ours),
-        f"{peer}: {unit(theirs)}",
-        f"{ratio:.1f}x faster",
-        f"{target:g}x",
-        ratio >= target,
-        (ratio, target),
-    )
+    wanted, met = ("", None) if target is None else (f"{target:g}x", ratio >= target)
+    return Figure(work, unit(ours), f"{peer}: {unit(theirs)}", f"{ratio:.1f}x faster", wanted, met)
 
 
 def floor(label, ours, least, theirs, unit=None):
@@ -84,27 +73,3 @@ def table(figures):
         verdict = {True: ": met", False: ": **missed**", None: ""}[figure.met]
         rows.append((figure.work, figure.ours, figure.beside, figure.result, figure.target + verdict))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def draw_chart(figures, path):
-    shown = [figure for figure in reversed(figures) if figure.speedup]
-    if not shown:
-        return
-    import matplotlib
-
-    matplotlib.use("agg")
-    from matplotlib import pyplot
-
-    pyplot.rcParams.update({"svg.fonttype": "none", "font.size": 9, "svg.hashsalt": "chart"})
-    chart, axes = pyplot.subplots(figsize=(9, 0.42 * len(shown) + 1.2), layout="constrained")
-    labels = [f"{figure.work}\nbeside {figure.beside.partition(':')[0]}" for figure in shown]
-    ratios, targets = zip(*(figure.speedup for figure in shown), strict=True)
-    axes.barh(labels, ratios, height=0.6, color=["#2f6fde" if figure.met else "#c9761c" for figure in shown])
-    axes.scatter(targets, labels, marker="|", s=300, color="black", zorder=3)
-    for row, (ratio, target) in enumerate(zip(ratios, targets, strict=True)):
-        axes.text(max(ratio, target) * 1.08, row, f"{ratio:.1f}x", va="center")
-    axes.set(xscale="log", xlim=(0.5, 2 * max(ratios + targets)))
-    axes.set_xlabel("times faster than the peer (black mark: target; orange: missed)")
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.spines[["top", "right"]].set_visible(False)
-    chart.savefig(path, metadata={"Date": None})
