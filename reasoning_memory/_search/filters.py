@@ -108,7 +108,7 @@ def _holds(trace: ReasoningTrace, needle: str) -> bool:
 
 
 def _contents(trace: ReasoningTrace) -> Iterator[Any]:
-    yield from (trace.task, trace.outcome, trace.error_kind, trace.metrics, *trace.metadata.values())
+    yield from (trace.task, trace.outcome, trace.lesson, trace.error_kind, trace.metrics, *trace.metadata.values())
     yield [[entity.id, entity.name] for entity in trace.related_entities]
     for step in trace.steps:
         yield from texts_of(step)

@@ -4,12 +4,13 @@ It may import every layer that a user of the store could, and no other layer imp
 
 import pytest
 
-_PARTS = ("recording", "reading", "searching", "embedding", "finding", "counting", "recalling", "scoping")
+_PARTS = ("recording", "reading", "searching", "embedding", "finding", "counting", "recalling", "scoping", "lessons")
 pytest.register_assert_rewrite(*(f"{__name__}._{part}" for part in _PARTS))
 
 from ._counting import CountingContract  # noqa: E402
 from ._embedding import EmbeddingContract  # noqa: E402
 from ._finding import FindingContract  # noqa: E402
+from ._lessons import LessonsContract  # noqa: E402
 from ._reading import ReadingContract  # noqa: E402
 from ._recalling import RecallingContract  # noqa: E402
 from ._recording import RecordingContract  # noqa: E402
@@ -29,6 +30,7 @@ class StoreContract(
     CountingContract,
     RecallingContract,
     ScopingContract,
+    LessonsContract,
 ):
     """Subclass it and supply one async fixture, `store`, that yields an empty store from `connect`.
 

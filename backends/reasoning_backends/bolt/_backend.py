@@ -4,9 +4,11 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from uuid import UUID
 
 from reasoning_memory import Capability, ReasoningStep, ReasoningStepWithContext, ReasoningTrace, ToolCall
-from reasoning_memory.backend import Backend, Merge, ToolCounts, TraceQuery, Vector, VectorQuery
+from reasoning_memory.backend import Backend, Document, DocumentKey, Merge, ToolCounts, TraceQuery, Vector, VectorQuery
+from reasoning_memory.backend._documents import DocumentChange
 from reasoning_memory.backend._merging import StepChange, TraceChange
 
+from . import _documents as documents
 from . import _reads as reads
 from . import _schema as schema
 from . import _tools as tools
@@ -71,6 +73,7 @@ class BoltBackend(VectorMethods, Backend):
     name = "bolt"
     capabilities = frozenset(Capability)
     keeps_grades = True
+    keeps_documents = True
 
     def __init__(self, server: Server, location: str) -> None:
         self.location = location
@@ -139,6 +142,12 @@ class BoltBackend(VectorMethods, Backend):
 
     async def delete_traces(self, ids: Sequence[UUID]) -> int:
         return await self._server.transact(lambda run: writes.delete_traces(run, ids))
+
+    async def read_documents(self, kind: str, after: int) -> list[Document]:
+        return await documents.read(self._server, kind, after)
+
+    async def change_documents(self, keys: Sequence[DocumentKey], change: DocumentChange) -> None:
+        await self._server.transact(lambda run: documents.change(run, keys, change))
 
     async def tool_counts(self, recount: bool) -> list[ToolCounts]:
         return await tools.counts(self._server, recount)

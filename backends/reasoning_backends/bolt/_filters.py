@@ -16,7 +16,7 @@ _FILTERS = {
     "id_prefix": "t.id STARTS WITH $id_prefix",
     "facets": "all(facet IN $facets WHERE facet IN t.index_facets)",
     "spellings": """any(x IN $spellings WHERE
-        any(text IN [t.task, t.outcome, t.error_kind, t.metrics_json, t.related_entities, t.metadata]
+        any(text IN [t.task, t.outcome, t.lesson, t.error_kind, t.metrics_json, t.related_entities, t.metadata]
             WHERE text CONTAINS x)
         OR EXISTS { (t)-[:HAS_STEP]->(s)
             WHERE any(text IN [s.thought, s.action, s.observation, s.metadata] WHERE text CONTAINS x) }

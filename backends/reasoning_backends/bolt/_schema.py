@@ -42,12 +42,14 @@ _INDEXES = {
     "failure_user_kind_idx": ("ReasoningFailure", ["user_identifier", "tool_name", "pattern"]),
     "failure_scope_kind_idx": ("ReasoningFailure", ["scope", "tool_name", "pattern"]),
     "facet_started_idx": ("ReasoningFacet", ["key", "started_at"]),
+    "document_id_idx": ("ReasoningDocument", ["id", "kind"]),
+    "document_revision_idx": ("ReasoningDocument", ["kind", "revision"]),
 }
 
 # `MIGRATIONS[n]` holds the statements that take the data from version n to n + 1. Append; never edit.
 # Version 0 is a graph that only neo4j-agent-memory has written, and its nodes need no change.
 # Version 2 adds lessons and the run index. Older nodes lack the tracked label, so the first search indexes them.
-# Version 3 sorts errors into kinds in a new way, and adds facets, so every run is indexed again.
+# Version 3 sorts errors into kinds in a new way, and adds facets, so every run is indexed again. It adds documents.
 MIGRATIONS: list[tuple[str, ...]] = [(), (), ()]
 _VERSIONS_WITH_AN_OLDER_INDEX = (2,)
 

@@ -16,8 +16,10 @@ from reasoning_memory import (
     ToolCall,
     ToolCallStatus,
 )
-from reasoning_memory.backend import Backend, TraceQuery, Vector, _growing, same_trace
+from reasoning_memory.backend import Backend, Document, DocumentKey, TraceQuery, Vector, _growing, same_trace
+from reasoning_memory.backend._documents import DocumentChange
 from reasoning_memory.backend._merging import StepChange, TraceChange
+from reasoning_memory.backend._sqlite_documents import change_documents, read_documents
 from reasoning_memory.backend.sqlite_file import MEMORY, SqliteFile
 
 from . import _ledger as ledger
@@ -68,6 +70,7 @@ class NamsBackend(Backend):
         self.location = f"{address.base_url.replace('//localhost', '//127.0.0.1')} {address.workspace or ''}".strip()
         durable = [] if ledger_file.path == MEMORY else [Capability.DURABLE_TRACES]
         self.capabilities = frozenset([Capability.UPDATE, *durable])
+        self.keeps_documents = bool(durable)
         self._http = http
         self._ledger_file = ledger_file
         sessions = Sessions(http)
@@ -76,6 +79,8 @@ class NamsBackend(Backend):
         self._held_calls: dict[UUID, ToolCall] = {}
 
     def unsupported(self, method: str) -> NotSupportedError:
+        if method == "teach" or "lesson" in method:
+            return NotSupportedError(self.name, method, "Lessons are kept in the ledger: add ?ledger=FILE to the URL.")
         if method == "delete_trace":
             return NotSupportedError(self.name, method, "The service deletes only whole conversations: do that there.")
         return NotSupportedError(
@@ -208,6 +213,13 @@ class NamsBackend(Backend):
     async def find_traces(self, query: TraceQuery, with_steps: bool) -> list[ReasoningTrace]:
         assert query.session_id is not None
         return (await self._reader.session(query.session_id, query.user_identifier))[::-1][: query.limit]
+
+    async def read_documents(self, kind: str, after: int) -> list[Document]:
+        return await self._ledger_file.read(lambda db: read_documents(db, kind, after))
+
+    async def change_documents(self, keys: Sequence[DocumentKey], change: DocumentChange) -> None:
+        if await self._ledger_file.write(lambda db: change_documents(db, keys, change)):
+            await self._ledger_file.empty_log()
 
     async def close(self) -> None:
         async with AsyncExitStack() as steps:  # Each runs, last first, even if one before it fails.

@@ -19,6 +19,7 @@ from reasoning_memory.backend import (
     to_micros,
     trace_row,
 )
+from reasoning_memory.backend._sqlite_documents import NO_DOCUMENTS, SCHEMA
 from reasoning_memory.backend.sqlite_file import IN_LIST, FileFormat, list_parameter
 
 _VERSION_1 = (
@@ -43,7 +44,14 @@ _VERSION_1 = (
 # The same tables. A row may now have `lesson`, `graded_at` and `generate_embedding`, which version 1 would refuse.
 _VERSION_2 = ()
 
-FORMAT = FileFormat("reasoning-memory NAMS ledger", int.from_bytes(b"RMlg"), [_VERSION_1, _VERSION_2])
+_VERSION_3 = SCHEMA
+
+FORMAT = FileFormat(
+    "reasoning-memory NAMS ledger",
+    int.from_bytes(b"RMlg"),
+    [_VERSION_1, _VERSION_2, _VERSION_3],
+    dict.fromkeys([1, 2], (NO_DOCUMENTS,)),
+)
 
 
 def save_trace(db: Connection, trace: ReasoningTrace) -> None:

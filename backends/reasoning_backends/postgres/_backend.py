@@ -15,6 +15,8 @@ from reasoning_memory import (
 from reasoning_memory.backend import (
     Backend,
     Backlog,
+    Document,
+    DocumentKey,
     EmbedderId,
     Lease,
     Merge,
@@ -26,8 +28,10 @@ from reasoning_memory.backend import (
     VectorQuery,
     scan_pages,
 )
+from reasoning_memory.backend._documents import DocumentChange
 from reasoning_memory.backend._merging import StepChange, TraceChange
 
+from . import _documents as documents
 from . import _leases as leases
 from . import _reads as reads
 from . import _schema as schema
@@ -100,6 +104,7 @@ async def open_backend(
 class PostgresBackend(Backend):
     name = "postgresql"
     keeps_grades = True
+    keeps_documents = True
 
     def __init__(self, server: Server, location: str, how_to_get_pgvector: str | None) -> None:
         self.location = location
@@ -198,6 +203,14 @@ class PostgresBackend(Backend):
 
         await self._server.write(delete)
         return len(existed)
+
+    async def read_documents(self, kind: str, after: int) -> list[Document]:
+        if not self._server.has_current_format:
+            return []
+        return await self._server.read_once(lambda db: documents.read(db, kind, after))
+
+    async def change_documents(self, keys: Sequence[DocumentKey], change: DocumentChange) -> None:
+        await self._server.write(lambda db: documents.change(db, keys, change))
 
     async def tool_counts(self, recount: bool) -> list[ToolCounts]:
         if recount:

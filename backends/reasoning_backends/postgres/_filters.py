@@ -10,7 +10,7 @@ from reasoning_memory.backend import TraceQuery
 from ._hashes import facet_number, terms_of_token
 from ._values import JsonText
 
-_TRACE_TEXTS = ("t.task", "t.outcome", "t.error_kind", "t.metrics", "t.related_entities", "t.metadata")
+_TRACE_TEXTS = ("t.task", "t.outcome", "t.lesson", "t.error_kind", "t.metrics", "t.related_entities", "t.metadata")
 _STEP_TEXTS = ("s.thought", "s.action", "s.observation", "s.metadata")
 _CALL_TEXTS = ("c.tool_name", "c.arguments", "c.result", "c.error", "c.touched_entities", "c.metadata")
 _INDEXED_LENGTH = 500

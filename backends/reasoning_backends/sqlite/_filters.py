@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from reasoning_memory.backend import TraceQuery
 
-_TRACE_TEXTS = ("t.task", "t.outcome", "t.error_kind", "t.metrics", "t.related_entities", "t.metadata")
+_TRACE_TEXTS = ("t.task", "t.outcome", "t.lesson", "t.error_kind", "t.metrics", "t.related_entities", "t.metadata")
 _STEP_TEXTS = ("s.thought", "s.action", "s.observation", "s.metadata")
 _CALL_TEXTS = ("c.tool_name", "c.arguments", "c.result", "c.error", "c.touched_entities", "c.metadata")
 

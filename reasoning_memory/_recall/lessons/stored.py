@@ -68,7 +68,7 @@ async def delete_lesson(backend: Backend, id: UUID) -> bool:
 
     def delete(texts: Mapping[DocumentKey, str]) -> dict[DocumentKey, None]:
         nonlocal existed
-        existed = bool(texts)
+        existed = existed or bool(texts)  # A server's write is tried again if the reply to its commit was lost.
         return dict.fromkeys([DocumentKey(LESSON, id), DocumentKey(VECTORS, id)] if existed else [])
 
     await backend.change_documents([DocumentKey(LESSON, id)], delete)

@@ -56,3 +56,20 @@ BEGIN
         END;
     END LOOP;
 END $$;
+
+-- What the core keeps beside the traces, such as lessons. `text` is NULL for a document that was deleted.
+CREATE TABLE $store.documents (kind text, id uuid, revision bigint NOT NULL, text text, PRIMARY KEY (kind, id));
+CREATE INDEX documents_by_revision ON $store.documents (kind, revision);
+
+-- Every recall reads the new table, so each role gets the rights on it that it has on the traces.
+DO $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS grantee
+        FROM pg_class, aclexplode(relacl) WHERE reltype = pg_typeof(NULL::$store.traces)
+    LOOP
+        EXECUTE format('GRANT %s ON %s TO %s', given.privilege_type, pg_typeof(NULL::$store.documents), given.grantee);
+    END LOOP;
+END $$;
