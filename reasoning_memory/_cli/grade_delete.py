@@ -10,11 +10,13 @@ import typer
 from .._model import checks as check
 from .._model.errors import InvalidInputError, NotFoundError
 from .._model.records import Capability, ReasoningTrace, from_micros, to_micros
+from .._model.turns import without_empty
 from .._store import local
 from .._store.store import Store
 from . import common as cli
 from .filters import FilterFlags, key_values, with_filter_flags
 from .output import VERDICTS, print_json, print_runs
+from .users_lessons import UsersLessons
 
 _SHOWN_IN_A_DRY_RUN = 20
 _EARLIEST = to_micros(datetime.min.replace(tzinfo=UTC))
@@ -83,7 +85,7 @@ async def delete(
     store: cli.StoreOption = None,
     embedder: cli.EmbedderOption = "local",
 ) -> None:
-    """Delete traces by id, or all that pass the filters."""
+    """Delete traces by id, or all that pass the filters. Taught lessons stay, but --user alone deletes that user's."""
     from .._server.receiver.location import forget_spans  # It loads the formats, which would slow every command.
 
     # An unset shell variable must not select everyone who has no user or scope, as it does for the other commands.
@@ -97,20 +99,22 @@ async def delete(
             doomed = list(dict.fromkeys([(await opened.get_trace_by_prefix(id)).id for id in ids]))
         else:
             doomed = await _matching(opened, flags, check.moment(before, "--before"))
-        if dry_run:
-            return await _show(opened, doomed, as_json)
-        if doomed and not yes:
-            _confirm(f"Delete {len(doomed):,} traces with their steps and calls?")
         all_of_user = flags.user if flags == FilterFlags(user=flags.user) and before is None else None
+        lessons = await UsersLessons.find(opened, all_of_user, doomed)
+        if dry_run:
+            return await _show(opened, doomed, lessons, as_json)
+        if (doomed or lessons.own) and not yes:
+            _confirm(f"Delete {len(doomed):,} traces with their steps and calls{lessons.in_words}?")
         # First, so that a server which is writing one of these runs cannot bring it back.
         await forget_spans(store, local.info_of(opened), doomed, all_of_user)
+        await lessons.erase(opened)  # Before the runs, by which a second try would have to find them.
         with cli.progress("Deleting") as advance:
             deleted = await opened.delete_traces(doomed, progress=advance)
-        if deleted:
+        if deleted or lessons.own:
             await local.compact(opened)
     if as_json:
-        return print_json({"deleted": deleted})
-    print(f"Deleted {deleted:,} traces.")
+        return print_json({"deleted": deleted} | without_empty(deleted_lessons=[lesson.id for lesson in lessons.own]))
+    print(f"Deleted {deleted:,} traces{lessons.in_words}.")
 
 
 async def _matching(store: Store, flags: FilterFlags, before: datetime | None) -> list[UUID]:
@@ -122,13 +126,14 @@ async def _matching(store: Store, flags: FilterFlags, before: datetime | None) -
     return [trace.id async for trace in store.iter_traces(with_steps=False, **filters)][::-1]
 
 
-async def _show(store: Store, doomed: list[UUID], as_json: bool) -> None:
+async def _show(store: Store, doomed: list[UUID], lessons: UsersLessons, as_json: bool) -> None:
     if as_json:
-        return print_json({"deleted": 0, "would_delete": len(doomed), "ids": doomed})
+        lesson_ids = without_empty(lesson_ids=[lesson.id for lesson in lessons.own])
+        return print_json({"deleted": 0, "would_delete": len(doomed), "ids": doomed} | lesson_ids)
     if shown := [trace for id in doomed[:_SHOWN_IN_A_DRY_RUN] if (trace := await store.get_trace(id))]:
         print_runs(shown)
     more = f" The first {len(shown)} are shown." if len(doomed) > len(shown) else ""
-    print(f"Would delete {len(doomed):,} traces.{more}")
+    print(f"Would delete {len(doomed):,} traces{lessons.in_words}.{more}")
 
 
 def _confirm(question: str) -> None:

@@ -11,6 +11,7 @@ import typer
 from .._model.records import Capability, ReasoningTrace
 from .._store import local
 from .._store.connect import open_store
+from .._store.copying_lessons import every_lesson
 from . import common as cli
 from .filters import FilterFlags, with_filter_flags
 from .output import embed_with_progress, print_json
@@ -60,6 +61,7 @@ async def import_files(
             print(
                 f"Imported {report.imported:,} traces ({report.successful:,} successful, "
                 f"{report.tool_calls:,} tool calls); {updated}skipped {report.skipped:,} already stored."
+                + (f" Imported {report.lessons:,} lessons." if report.lessons else "")
             )
         await local.index_runs(opened)
         await embed_with_progress(
@@ -86,7 +88,10 @@ async def export(
     store: cli.StoreOption = None,
     embedder: cli.EmbedderOption = "local",
 ) -> None:
-    """Write whole traces to a file, oldest first."""
+    """Write whole traces to a file, oldest first.
+
+    jsonl has taught lessons too, if no filter but --user or --scope is set.
+    """
     from .. import formats
 
     async with await cli.open_to_copy(store) as opened:
@@ -100,5 +105,7 @@ async def export(
                 if (position := position + 1) > skip:
                     yield trace
 
-        count = await formats.export_traces(chosen(), output, format=format.value, store=opened)
-    cli.note(f"Exported {count:,} traces.")
+        picks_runs = flags != FilterFlags(user=flags.user, scope=flags.scope) or limit is not None or bool(contains)
+        lessons = [] if picks_runs or format != Format.jsonl else await every_lesson(opened, flags.user, flags.scope)
+        count = await formats.export_traces(chosen(), output, format=format.value, store=opened, lessons=lessons)
+    cli.note(f"Exported {count:,} traces" + (f" and {len(lessons):,} lessons." if lessons else "."))

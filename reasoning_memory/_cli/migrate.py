@@ -33,19 +33,20 @@ async def migrate(
         await embed_with_progress(migration.embed)
         if verify:
             await migration.verify()
-    report = migration.report
+    report, verb = migration.report, "Would copy" if dry_run else "Copied"
     if as_json:
         print_json(asdict(report))
     else:
         print(
-            f"{'Would copy' if dry_run else 'Copied'} {report.copied:,} traces "
+            f"{verb} {report.copied:,} traces "
             f"with {report.vectors_carried:,} vectors; {report.unchanged:,} were already there."
+            + (f" {verb} {report.lessons_copied:,} lessons." if report.lessons_copied else "")
             + (f" Not kept by the target: {', '.join(report.lost_fields)}." if report.lost_fields else "")
             + (" Verified: every trace is equal." if report.mismatched == [] else "")
         )
     if report.mismatched:
         raise ReasoningMemoryError(
-            f"{len(report.mismatched):,} traces differ in the target, first {report.mismatched[0]}."
+            f"{len(report.mismatched):,} traces or lessons differ in the target, first {report.mismatched[0]}."
         )
 
 

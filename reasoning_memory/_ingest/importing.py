@@ -12,20 +12,24 @@ from typing import TextIO
 from uuid import UUID
 
 from .._model import checks as check
-from .._model.errors import InvalidInputError
+from .._model.errors import InvalidInputError, NotSupportedError
 from .._model.labels import SCOPE_KEY
+from .._model.lessons import Lesson
 from .._model.records import ReasoningTrace, calls_of
+from .._redaction.lessons import whole_lesson
 from .._runtime.files import is_database
 from .._store.batches import in_batches
+from .._store.copying_lessons import put_newer_lessons
 from .._store.handle import StoreHandle
 from .._store.merging import merge_runs
 from .._store.store import Store
 from .._store.sync import SyncReasoningStore, store_behind
 from .._store.views import RunView
+from ..formats import jsonl
 from ..formats._claude_code import is_side_file
 from ..formats._fields import without_secrets
 from ..formats._reading import Problem, read_records
-from ..formats._records import records
+from ..formats._records import Found, records
 from ..formats._run import LoggedRun, UnknownFormatError
 from .identity import take_stored_ids
 
@@ -52,6 +56,8 @@ class ImportReport:
     updated: int = 0
     #: "file:line: what" where something was imported with a part missing, or was passed over.
     warnings: list[str] = field(default_factory=list)
+    #: Taught lessons, from our own exports, that the store lacked or held in an older state.
+    lessons: int = 0
 
 
 async def import_files(
@@ -79,8 +85,8 @@ async def import_files(
         store: The store to write to.
         paths: Files, folders, and "-" for standard input. Each record's format is told from its content.
         progress: Called with the report so far, after each batch.
-        scope: The agent or project that the runs belong to. A run that is stored already keeps its own, unless it has
-            changed.
+        scope: The agent or project that the runs and lessons belong to. A run that is stored already keeps its own,
+            unless it has changed.
 
     Raises:
         StorageError: The database failed. Importing again carries on, and makes no duplicates.
@@ -95,6 +101,8 @@ async def import_files(
             await importer.handle.use(partial(importer.write, len(batch)))
             if progress:
                 progress(importer.report)
+    if importer.lessons:
+        await importer.handle.use(importer.write_lessons)
     return importer.report
 
 
@@ -112,6 +120,8 @@ class _Importer:
         self.handle = handle
         self._scope = scope
         self.report = ImportReport()
+        #: The taught lessons that have been read.
+        self.lessons: list[Lesson] = []
         #: The runs that are read and not yet written, each with its file's name.
         self._waiting: deque[tuple[str, LoggedRun]] = deque()
 
@@ -143,6 +153,12 @@ class _Importer:
         self.report.skipped += count - len(stored.added) - len(stored.replaced) - len(stored.refused)
         self.report.successful += sum(trace.success is True for trace in imported)
         self.report.tool_calls += sum(len(calls_of(trace)) for trace in imported)
+
+    async def write_lessons(self, store: Store) -> None:
+        try:
+            self.report.lessons = await put_newer_lessons(store, self.lessons)
+        except NotSupportedError as error:
+            self.report.problems.append(f"{len(self.lessons):,} taught lessons were left out. {error}")
 
     def _logs_in(self, folder: str) -> list[Path]:
         def report(error: OSError) -> None:
@@ -179,8 +195,8 @@ class _Importer:
             return
         problems, warnings = _Tally(), _Tally()
         own_ids: set[UUID] = set()
-        has_runs = False
-        for run in map(self._checked, read_records(chain([first], found))):
+        has_runs, lessons_before = False, len(self.lessons)
+        for run in map(self._checked, read_records(self._without_lessons(chain([first], found), problems))):
             if isinstance(run, Problem):
                 # Records of an unknown format differ in their keys, but have one cause.
                 cause = "unknown format" if isinstance(run.error, UnknownFormatError) else None
@@ -196,8 +212,21 @@ class _Importer:
             yield run.trace
         self.report.problems += problems.lines(name)
         self.report.warnings += warnings.lines(name)
-        if not has_runs and not problems.lines(name):
+        if not has_runs and len(self.lessons) == lessons_before and not problems.lines(name):
             self.report.warnings.append(f"{name}: The session has no prompt, so nothing was imported from it.")
+
+    def _without_lessons(self, found: Iterable[Found], problems: "_Tally") -> Iterator[Found]:
+        """Sets the lessons aside, and yields the other records."""
+        for line, record in found:
+            if not jsonl.is_lesson(record):
+                yield line, record
+                continue
+            try:
+                lesson = whole_lesson(self.handle.intake, jsonl.read_lesson(record))
+            except InvalidInputError as error:
+                problems.add(line, self._masked(error))
+            else:
+                self.lessons.append(lesson.model_copy(update={"scope": self._scope or lesson.scope}))
 
     def _masked(self, cause: InvalidInputError | str) -> str:
         """A cause may quote the log, so it loses what the store would redact, and common secrets in any case."""

@@ -6,6 +6,7 @@ from uuid import UUID, uuid4
 from pydantic import Field
 
 from .records import Model, Time, now
+from .values import clip
 
 #: The most characters in a lesson's text. A lesson is never cut, so a longer one is refused.
 MAX_LESSON_LENGTH = 1000
@@ -37,6 +38,11 @@ class Lesson(Model):
     created_at: Time = Field(default_factory=now)
     #: When it last changed. This is the date that a run is shown.
     updated_at: Time = Field(default_factory=now)
+
+
+def when_from(task: str) -> str | None:
+    """The default `when` of a lesson from a run with this task. It leaves room, since redaction may lengthen it."""
+    return clip(task.strip(), MAX_WHEN_LENGTH // 2) or None
 
 
 class LessonChanges(TypedDict, total=False):

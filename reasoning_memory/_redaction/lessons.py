@@ -36,7 +36,7 @@ def checked_fields(intake: Intake, given: Mapping[str, Any]) -> dict[str, Any]:
 def whole_lesson(intake: Intake, lesson: Lesson) -> Lesson:
     """A copy with the same id and times. Raises `InvalidInputError`."""
     if not isinstance(lesson, Lesson):
-        raise InvalidInputError(f"put_lessons takes Lesson objects, not {type(lesson).__name__}.")
+        raise InvalidInputError(f"Expected a Lesson, not {type(lesson).__name__}.")
     changeable = checked_fields(intake, {name: getattr(lesson, name) for name in _CHANGEABLE})
     return check.validated(Lesson, vars(lesson) | changeable)
 

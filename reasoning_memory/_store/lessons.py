@@ -6,9 +6,9 @@ from uuid import UUID
 
 from .._model import checks as check
 from .._model.errors import InvalidInputError, NotFoundError
-from .._model.lessons import MAX_WHEN_LENGTH, Lesson, LessonChanges
+from .._model.lessons import Lesson, LessonChanges, when_from
 from .._model.records import now
-from .._model.values import clip, valid_text
+from .._model.values import valid_text
 from .._recall.lessons.searching import matching, twins
 from .._recall.lessons.stored import StoredLesson, change_lessons, delete_lesson
 from .._redaction.lessons import checked_fields, whole_lesson
@@ -61,7 +61,7 @@ class LessonMethods:
         if source_id:
             found = await backend.get_traces([source_id], with_steps=False)
             run = require_found(found[0] if found else None, "trace", source_id)
-            when = clip(run.task, MAX_WHEN_LENGTH // 2) if when is None else when  # Redaction may lengthen it.
+            when = when_from(run.task) if when is None else when
         audience = {"scope": scope, "user_identifier": user_identifier}
         given = {"text": text, "when": when, "tool": tool, "pinned": pinned, "accepted": accepted, **audience}
         time = now()
@@ -134,7 +134,7 @@ class LessonMethods:
         """Sets these fields of a lesson, and gives it. None clears `when`, `tool`, `scope` or `user_identifier`.
 
         `retired=True` keeps it on record, and out of recall. `accepted=True` makes a model's lesson the team's own, and
-        retires the one that it was taught to replace.
+        retires the one that it was taught to replace. A copy made by `migrate` or an export replaces none.
 
         Raises:
             InvalidInputError: A field cannot be changed, or its value is one that `teach` would refuse.

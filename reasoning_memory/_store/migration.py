@@ -10,7 +10,9 @@ from uuid import UUID
 
 from .._embedding.embedders import Embedder
 from .._model.errors import InvalidInputError
+from .._model.lessons import Lesson
 from .._model.records import Capability, ReasoningTrace
+from .._redaction.lessons import whole_lesson
 from .._runtime.progress import Progress
 from .._runtime.threads import next_or_none, on_loop
 from .._runtime.urls import missing_file
@@ -18,6 +20,7 @@ from ..backend import EmbedderId, Vector
 from ..backend._rows import same_trace
 from .batches import in_batches
 from .connect import open_source, open_store
+from .copying_lessons import every_lesson
 from .engine import Engine
 from .engine_access import engine_of
 from .store import Store
@@ -32,10 +35,12 @@ class MigrationReport:
     copied: int = 0
     unchanged: int = 0
     vectors_carried: int = 0
-    #: Fields with a value in the source that the target cannot keep.
+    #: Fields with a value in the source that the target cannot keep, and "lessons" if it can keep none of those.
     lost_fields: list[str] = field(default_factory=list)
-    #: With `verify`, the traces that differ afterwards; otherwise None.
+    #: With `verify`, the traces and lessons that differ afterwards; otherwise None.
     mismatched: list[UUID] | None = None
+    #: Taught lessons that were missing from the target or differed there.
+    lessons_copied: int = 0
 
 
 async def migrate(
@@ -56,9 +61,9 @@ async def migrate(
     Args:
         source: The store to read, open or as a URL.
         target: The store to write, open or as a URL.
-        sessions: Only these sessions.
+        sessions: Only these sessions. Taught lessons belong to none, so they are copied only without this.
         dry_run: True only reports what would happen.
-        allow_loss: True goes on although the target cannot keep some fields.
+        allow_loss: True goes on although the target cannot keep some fields, or the taught lessons.
         verify: True compares both sides afterwards, trace by trace.
         embedder: Serves a target that is given by URL.
 
@@ -110,6 +115,7 @@ class Migration:
         target = self._target
         if Capability.DURABLE_TRACES not in target.backend.capabilities:
             await self._find_losses(allow_loss or self._dry_run)
+        await self._copy_lessons(allow_loss or self._dry_run)
         source_embedder = await _embedder_of(self._source)
         carry = source_embedder is not None and await self._accepts(source_embedder)
         refused: dict[UUID, InvalidInputError] = {}
@@ -143,6 +149,33 @@ class Migration:
         self.report.mismatched = []
         async for batch in in_batches(self._traces()):
             self.report.mismatched += [trace.id for trace in await self._differing(batch)]
+        self.report.mismatched += [lesson.id for lesson in await self._differing_lessons()]
+
+    async def _copy_lessons(self, allow_loss: bool) -> None:
+        """Their vectors stay behind. The first lookup or flush in the target makes them again."""
+        target = self._target
+        if not (lessons := await self._differing_lessons()):
+            return
+        if target.backend.keeps_documents:
+            if not self._dry_run:
+                await on_loop(target.loop, Store(target).put_lessons(lessons))
+            self.report.lessons_copied = len(lessons)
+        elif allow_loss:
+            self.report.lost_fields = sorted([*self.report.lost_fields, "lessons"])
+        else:
+            raise InvalidInputError(
+                f"The {target.backend.name} target would lose the {len(lessons):,} taught lessons, since it cannot "
+                "keep any. Nothing was copied. Accept the loss with --allow-loss (allow_loss=True)."
+            )
+
+    async def _differing_lessons(self) -> list[Lesson]:
+        """As the target would store them. Those that it was allowed to lose do not count."""
+        if self._sessions != [None] or "lessons" in self.report.lost_fields:
+            return []
+        lessons = await on_loop(self._source.loop, every_lesson(Store(self._source)))
+        held = {lesson.id: lesson for lesson in await on_loop(self._target.loop, every_lesson(Store(self._target)))}
+        wanted = (whole_lesson(self._target.intake, lesson) for lesson in lessons)
+        return [lesson for lesson in wanted if held.get(lesson.id) != lesson]
 
     async def _traces(self) -> AsyncIterator[ReasoningTrace]:
         """The source's traces as the target would store them."""

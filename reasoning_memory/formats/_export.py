@@ -12,10 +12,12 @@ from uuid import UUID
 
 from .._model.checks import choice
 from .._model.errors import InvalidInputError
+from .._model.lessons import Lesson
 from .._model.protocol import ReasoningStore
 from .._model.records import Capability, ReasoningTrace
 from .._model.values import to_json
 from .._redaction.intake import Intake
+from .._redaction.lessons import whole_lesson
 from .._runtime.files import refuse_database, replacing
 from .._runtime.terminal import inert_json
 from .._store.batches import as_async
@@ -43,6 +45,7 @@ async def export_traces(
     *,
     format: Literal["jsonl", "chat", "atif", "finetune"] = "jsonl",
     store: ReasoningStore | None = None,
+    lessons: Iterable[Lesson] = (),
 ) -> int:
     """Writes one trace on each line, and gives how many.
 
@@ -61,18 +64,22 @@ async def export_traces(
         format: "jsonl" loses nothing. "finetune" is "chat" as OpenAI's fine-tuning takes it, and leaves out a trace
             in which the assistant never answers the user. Each example opens with the earlier turns that its model saw.
         store: Where "finetune" finds those turns. Without it, they must be among `traces`, oldest first.
+        lessons: Taught lessons to write after the traces, which only "jsonl" can hold. They are not counted.
 
     Raises:
         InvalidInputError: The path is a database or one of its side files, or a trace is invalid or too large.
     """
     name, count = os.fspath(path), 0
-    lines = _lines(traces, choice(format, "format", *_WRITERS, "finetune"), store)
+    lesson_records = [(lesson.id, jsonl.write_lesson(whole_lesson(Intake(None), lesson))) for lesson in lessons]
+    if lesson_records and format != "jsonl":
+        raise InvalidInputError(f'Lessons can be exported only as "jsonl", not as {format!r}.')
+    lines = _lines(traces, choice(format, "format", *_WRITERS, "finetune"), store, lesson_records)
     if name != "-" and (name.endswith(("/", os.sep)) or os.path.isdir(name)):
         async for id, line in lines:
             with replacing(Path(name, f"{id}.json")) as file:
                 file.write(line)
             count += 1
-        return count
+        return count - len(lesson_records)
     if name != "-":
         refuse_database(name)
     first = await anext(lines, None)
@@ -86,11 +93,14 @@ async def export_traces(
         async for _, line in lines:
             file.write(line)
             count += 1
-    return count
+    return count - len(lesson_records)
 
 
 async def _lines(
-    traces: Iterable[ReasoningTrace] | AsyncIterable[ReasoningTrace], format: str, store: ReasoningStore | None
+    traces: Iterable[ReasoningTrace] | AsyncIterable[ReasoningTrace],
+    format: str,
+    store: ReasoningStore | None,
+    lesson_records: Iterable[tuple[UUID, dict[str, Any]]],
 ) -> AsyncIterator[tuple[UUID, str]]:
     intake = Intake(None)
     whole = (intake.whole_trace(trace) async for trace in as_async(traces))
@@ -103,6 +113,8 @@ async def _lines(
         if problem := check_size(line):
             raise InvalidInputError(f"Trace {id} could not be imported again; use migrate. {problem}")
         yield id, line
+    for id, record in lesson_records:
+        yield id, inert_json(to_json(record)) + "\n"
 
 
 async def _examples(

@@ -72,7 +72,7 @@ def read(record: Any) -> list[ReasoningTrace]:
     Raises:
         InvalidInputError: The format is not one that we read, or any part of the record is malformed.
     """
-    found = list(read_records(_as_records(record)))
+    found = list(read_records((line, item) for line, item in _as_records(record) if not jsonl.is_lesson(item)))
     runs = [run for run in found if isinstance(run, LoggedRun)]
     if problem := next((problem for problem in found if isinstance(problem, Problem)), None):
         raise problem.error

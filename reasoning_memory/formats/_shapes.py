@@ -122,6 +122,7 @@ EXPORT: Shapes = {
     "version": _required(Shape("a number", lambda value: isinstance(value, int | float))),
     "trace": _required(_USERS_OBJECT),
 }
+EXPORTED_LESSON: Shapes = {"version": EXPORT["version"], "lesson": _required(_USERS_OBJECT)}
 SPANS: Shapes = {
     **_all(_ANY, "resource_spans scope_spans spans events"),
     # As a list they are OTLP's pairs. As an object their names have dots, and match none here.
