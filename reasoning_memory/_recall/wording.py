@@ -12,7 +12,7 @@ from .examples import examples_text
 from .lessons.advice import Advice, fitting, lines_of
 from .pitfall_wording import pitfall_line
 
-_LESSONS = "Lessons from similar tasks, oldest first:"
+_LESSONS = "Lessons from similar tasks:"
 _PITFALLS = "Known errors:"
 
 # The share of the budget that lessons may take, and that pitfalls may. Examples get all that is left.
