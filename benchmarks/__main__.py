@@ -30,6 +30,7 @@ SUITES = (
     "pitfalls",
     "recall_quality",
     "recall_speed",
+    "lessons",
     "viewer",
     "agent",
     "frameworks",
