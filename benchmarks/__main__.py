@@ -27,6 +27,7 @@ SUITES = (
     "finding_quality",
     "sqlite_finding",
     "bolt_finding",
+    "failure_groups",
     "pitfalls",
     "recall_quality",
     "recall_speed",

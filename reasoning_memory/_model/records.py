@@ -306,6 +306,11 @@ def calls_of(trace: ReasoningTrace) -> list[ToolCall]:
     return [call for step in trace.steps for call in step.tool_calls]
 
 
+def has_private_text(trace: ReasoningTrace) -> bool:
+    """True if the task or any step of a whole trace is kept from the embedder."""
+    return not (trace.generate_embedding and all(step.generate_embedding for step in trace.steps))
+
+
 def duration_ms_of(trace: ReasoningTrace) -> float | None:
     """The run's duration. None if it has not ended, or ends as it starts, as a log with no end time does."""
     if trace.completed_at is None or trace.completed_at == trace.started_at:

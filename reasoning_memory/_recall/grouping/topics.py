@@ -11,15 +11,16 @@ from uuid import UUID
 from ..._embedding.english import count_english_words
 from ..._index.run_text import plain_text, requests_of
 from ..._index.words import count_words
-from ..._model.records import UNTIMED_KEY, ReasoningTrace, ToolCall, calls_of
+from ..._model.records import UNTIMED_KEY, ReasoningTrace, ToolCall, calls_of, has_private_text
+from ..._search.word_forms import stem_of
 from ..dialogue import telling_sentences
 from ..subjects import subject_words
 
 # A conversation states its subject early, and then turns to details and thanks. So each turn counts less than the last.
 _FADING = 0.7
 _MOST_TURNS = 8
-# Only the start of a long word counts, which drops most endings in any language.
-_STEM_LENGTH = 6
+# The stemmer knows only English. Counting just the start of a long word drops many endings of other languages.
+_STEM_LENGTH = 7
 _MOST_WORDS_OF_A_TURN = 60
 # In English, a capital within a sentence marks a person or a place: a detail of one case, more than its subject.
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
@@ -36,7 +37,7 @@ _MANY_RUNS = 50
 
 def stem(word: str) -> str:
     """What the forms of a word share."""
-    return word[:_STEM_LENGTH]
+    return stem_of(word)[:_STEM_LENGTH]
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ class Topic:
     id: UUID
     failed: bool
     started_at: datetime
-    #: The session and the user; None if the run has no time, and so no known neighbours.
+    #: The session and the user. None if the run has no time, and so no known neighbours, or if some of it is kept from
+    #: the embedder: a request that another run has borrowed may become a lesson's `when`, which is embedded.
     conversation: tuple[str, str | None] | None
     #: The sentences of the user's that have a subject, in order.
     sentences: list[str]
@@ -88,11 +90,12 @@ class Topic:
         task, *later = map(telling_sentences, requests_of(trace)[: 3 * _MOST_TURNS])
         turns = [task, *islice(filter(None, later), _MOST_TURNS - 1)]
         calls = map(_text_of, calls_of(trace)[:_MOST_CALLS])
+        stands_alone = has_private_text(trace) or trace.metadata.get(UNTIMED_KEY)
         return cls(
             id=trace.id,
             failed=trace.success is False,
             started_at=trace.started_at,
-            conversation=None if trace.metadata.get(UNTIMED_KEY) else (trace.session_id, trace.user_identifier),
+            conversation=None if stands_alone else (trace.session_id, trace.user_identifier),
             sentences=[sentence for turn in turns for sentence in turn],
             asked=Wording.of(" ".join(turn) for turn in turns),
             done=replace(Wording.of(calls), share_of_first=0),
