@@ -36,14 +36,19 @@ async def failures(
         cli.note(f"These are the largest {limit:,} of {limit + found.more_groups:,} groups; --limit shows more.")
 
 
+def heading_of(group: FailureGroup, estimated: bool) -> str:
+    """A group's words and figures, on one line."""
+    judged = f"{'about ' if estimated else ''}{group.failed + group.succeeded:,}"
+    return f"{', '.join(group.words)}: {group.failed:,} of {judged} failed ({group.failure_rate:.0%})"
+
+
 def describe(group: FailureGroup, estimated: bool, every_run: bool = False) -> str:
     """A group in a few lines. The first run is the one whose request is quoted."""
-    judged = f"{'about ' if estimated else ''}{group.failed + group.succeeded:,}"
     ids = [id.hex[:8] for id in group.trace_ids[: None if every_run else _RUNS_SHOWN]]
     more = f" and {group.failed - len(ids):,} more" if group.failed > len(ids) else ""
     related = "" if group.succeeded else " (on a related subject)"
     lines = [
-        f"{', '.join(group.words)}: {group.failed:,} of {judged} failed ({group.failure_rate:.0%})",
+        heading_of(group, estimated),
         f"  asked    {group.request or '(nothing that tells runs apart, so these words are from their first calls)'}",
         f"  failed   {' '.join(ids)}{more}",
         f"  success  {group.success_id.hex[:8] + related if group.success_id else '(none)'}",
