@@ -13,4 +13,5 @@ for source in "$scratch"/dist/*.whl "git+file://$checkout"; do
     venv/bin/reasoning-agent demo > shown
   grep 'The reworded task recalled .*: What is' shown
   grep 'get_math_answer failed with.*\*\* 10' shown
+  grep 'The VAT is \$25' shown
 done

@@ -14,6 +14,7 @@ from .._llm.providers import configured_url
 from .._tools.defaults import DEFAULT_TOOLS
 from .._visible import VisibleReasoningAgent
 from ..testing import Reply, ScriptedModel
+from . import demo_lesson
 
 
 def _calculation(reasoning: str, expression: str) -> Reply:
@@ -58,9 +59,8 @@ _SCRIPTS: dict[str, tuple[list[Reply], str]] = {
 
 def _scripted_reply(request: dict[str, Any]) -> Reply:
     messages = request["messages"]
-    calls, answer = _SCRIPTS[
-        without_marked([message["content"] for message in messages if message["role"] == "user"][-1])
-    ]
+    task = without_marked([message["content"] for message in messages if message["role"] == "user"][-1])
+    calls, answer = demo_lesson.script_for(task, request) or _SCRIPTS[task]
     results = [message["content"] for message in messages if message["role"] == "tool"]
     reply = calls[len(results)] if len(results) < len(calls) else Reply(answer.format(results[-1]), "That settles it.")
     return replace(reply, delay=0.02 if sys.stdout.isatty() else 0)
@@ -101,4 +101,10 @@ def run_demo(url: str | None, embedder: str | None, scope: str | None = None) ->
         if Capability.STATS in store.capabilities:
             printer.line("\nTool statistics", "bold")
             print_stats(store.get_tool_stats())
-        printer.line(f"\nThe last run is {run.trace_id}. Next: reasoning-memory list, pitfalls, show ID, or ui.")
+        if Capability.LIST in store.capabilities:
+            scope = scope or demo_lesson.SCOPE
+            agent = VisibleReasoningAgent(offline_tools, store=store, recall=_EXAMPLES, scope=scope, **model)
+            demo_lesson.show_lesson(store, agent, scope, printer)
+        printer.line(
+            f"\nThe reworded run is {run.trace_id}. Next: reasoning-memory list, show ID, failures, pitfalls, or ui."
+        )
