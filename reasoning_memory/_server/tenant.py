@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from time import monotonic
 from uuid import UUID
 
 from starlette.requests import Request
@@ -9,7 +10,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route, Router
 from starlette.types import Receive, Scope, Send
 
-from .._model.errors import ReasoningMemoryError, describe
+from .._model.errors import ReasoningMemoryError
 from .._model.records import Capability
 from .._runtime.urls import full_url
 from .._store import local
@@ -27,21 +28,25 @@ from .viewer.app import SameOriginWrites, build_app
 logger = logging.getLogger("reasoning_memory")
 
 SPANS_PATH = "/v1/traces"
+_SECONDS_BETWEEN_REPEATS = 600
 
 
 class Tenant:
-    """An ASGI app with the viewer, the API, MCP and the receiver. `url` is the one that opened the store.
+    """An ASGI app with the viewer, the API, MCP and the receiver.
+
+    `url` is the one that opened the store. Each warning starts with `label`, which tells it from other tenants'.
 
     Raises:
         NotSupportedError: The store cannot delete.
     """
 
-    def __init__(self, store: Store, url: str | None, limits: Limits) -> None:
+    def __init__(self, store: Store, url: str | None, limits: Limits, label: str = "") -> None:
         # A run is replaced each time that it grows.
         local.require(store, Capability.DELETE, "serve")
         self.store = store
-        self.receiver = Receiver(store, url, limits)
-        self._last_problem = ""
+        self.receiver = Receiver(store, url, limits, label)
+        self._label = label
+        self._warned_at: dict[str, float] = {}
         self._probe: asyncio.Task[bool] | None = None
         routes = [
             Route(SPANS_PATH, self._take_spans, methods=["POST"]),
@@ -69,9 +74,7 @@ class Tenant:
         try:
             await self.receiver.start()
         except ReasoningMemoryError as error:
-            if str(error) != self._last_problem:
-                self._last_problem = str(error)
-                logger.warning("%s Until that ends, this server answers the store's spans with 503.", error)
+            self._warn("spans", f"{error} Until that ends, this server answers the store's spans with 503.")
             return False
         return True
 
@@ -86,9 +89,15 @@ class Tenant:
         try:
             await self.store.get_trace(UUID(int=0))
         except ReasoningMemoryError as error:
-            logger.warning("A store is not ready. %s", describe(error))
+            self._warn("readiness", f"The store is not ready. {error}")
             return False
         return True
+
+    def _warn(self, subject: str, text: str) -> None:
+        """Probes and exporters ask again and again, so a subject comes up only now and then."""
+        if subject not in self._warned_at or monotonic() > self._warned_at[subject] + _SECONDS_BETWEEN_REPEATS:
+            self._warned_at[subject] = monotonic()
+            logger.warning("%s%s", self._label, text)
 
     async def _take_spans(self, request: Request) -> Response:
         if not allows(role := role_of(request.scope), "write"):

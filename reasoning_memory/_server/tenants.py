@@ -183,7 +183,8 @@ class Tenants:
             place, user = (info.name, info.location, server_of(url)), user_of(url)
             same = next((store for store in self._stores if (store.place, store.user) == (place, user)), None)
             if same is None:
-                self._stores.append(new := _OpenStore(Tenant(opened, url, self._limits), place, user, entry))
+                tenant = Tenant(opened, url, self._limits, label=f"{shown(entry)}: ")
+                self._stores.append(new := _OpenStore(tenant, place, user, entry))
                 new.is_idle.set()
                 return new
         except Exception:

@@ -37,7 +37,7 @@ from tests.support.proxy import Proxy
 FILE = Path("tokens.json")
 
 
-async def test_spans_mcp_and_the_viewer_reach_only_the_tokens_store():
+async def test_spans_mcp_and_the_viewer_reach_only_the_tokens_store(caplog):
     ann, bob = add_token("ann"), add_token("bob")
     async with served_tenants() as http:
         assert await send_run(http, ann) == 200
@@ -56,6 +56,8 @@ async def test_spans_mcp_and_the_viewer_reach_only_the_tokens_store():
         # The same ids from another tenant are other spans.
         spans = batch(*agent_run(found="seat 9C"))
         assert (await http.post("/v1/traces", json=spans, headers=bearer(bob))).json() == {}
+        await http.post("/v1/traces", content=b"No spans", headers=bearer(bob))
+        assert "bob.db: A batch of spans was answered with 415" in caplog.text
     assert await everything("ann.db") == [run]
     [of_bob] = await everything("bob.db")
     assert of_bob.steps[0].tool_calls[0].result == "seat 9C"
@@ -237,6 +239,17 @@ async def test_postgres_schemas_are_apart_and_one_is_shared_by_its_spellings_and
         [run] = await everything(postgres_url)
         assert [await status_of(http, token, f"/runs/{run.id}") for token in (third, other)] == [200, 404]
     assert len(run.steps) == 2 and "Another server" not in caplog.text
+
+
+@pytest.mark.long
+async def test_a_neo4j_database_is_a_tenants_store(bolt_url):
+    first, second = add_token("first", store=bolt_url), add_token("second", store=f"{bolt_url.rstrip('/')}/neo4j")
+    other = add_token("other")
+    await fill(bolt_url, [])
+    async with served_tenants() as http:
+        await send_in_halves(http, first, second)
+        [run] = await everything(bolt_url)
+        assert [await status_of(http, token, f"/runs/{run.id}") for token in (second, other)] == [200, 404]
 
 
 @pytest.mark.long

@@ -1,4 +1,4 @@
-"""Every bound of the receiver. docs/server.md lists them."""
+"""Every bound of the receiver."""
 
 from dataclasses import dataclass
 

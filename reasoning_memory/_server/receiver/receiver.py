@@ -23,10 +23,10 @@ class SpanFileInUseError(ReasoningMemoryError):
 
 
 class Receiver:
-    """`url` is the one that opened the store."""
+    """`url` is the one that opened the store. Each warning starts with `label`."""
 
-    def __init__(self, store: Store, url: str | None, limits: Limits) -> None:
-        self._handle, self._limits = StoreHandle(store, None, None), limits
+    def __init__(self, store: Store, url: str | None, limits: Limits, label: str) -> None:
+        self._handle, self._limits, self._label = StoreHandle(store, None, None), limits, label
         self._path = span_file_path(url, local.info_of(store))
         self._endpoint: Endpoint | None = None
         self._starting = asyncio.Lock()
@@ -49,7 +49,7 @@ class Receiver:
                 if self._path != MEMORY:
                     stack.callback(_lock(self._path).release)
                 file = await stack.enter_async_context(aclosing(await SpanFile.open(self._path, self._limits)))
-                recorder = Recorder(self._handle, file, self._limits)
+                recorder = Recorder(self._handle, file, self._limits, self._label)
                 recording = asyncio.create_task(recorder.run())
                 stack.push_async_callback(asyncio.wait, [recording])
                 stack.callback(recording.cancel)

@@ -30,10 +30,10 @@ _MOST_WARNINGS = 100
 
 
 class Recorder:
-    """`run` must be under way for `record` to return."""
+    """`run` must be under way for `record` to return. Each warning starts with `label`."""
 
-    def __init__(self, handle: StoreHandle, file: SpanFile, limits: Limits) -> None:
-        self._handle, self._file, self._limits = handle, file, limits
+    def __init__(self, handle: StoreHandle, file: SpanFile, limits: Limits, label: str = "") -> None:
+        self._handle, self._file, self._limits, self._label = handle, file, limits, label
         self._requests: dict[asyncio.Future[Refusals], Sequence[Span]] = {}
         self._has_requests = asyncio.Event()
         self._warnings: set[str] = set()
@@ -78,7 +78,7 @@ class Recorder:
         text = self._handle.intake.value(one_line(text, 1000), "A warning")  # It may quote a span.
         if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
             self._warnings.add(text)
-            logger.warning("%s", text)
+            logger.warning("%s%s", self._label, text)
 
     async def _serve_requests(self) -> None:
         requests, self._requests = self._requests, {}
