@@ -51,7 +51,6 @@ nav:
   - Record:
       - frameworks.md
       - mcp.md
-      - server.md
       - Your own code: recording.md
       - agent.md
       - moving-data.md
@@ -61,7 +60,7 @@ nav:
       - recall.md
       - similar.md
   - Run it:
-      - team.md
+      - server.md
       - backends.md
       - embedding.md
       - upgrading.md
