@@ -180,6 +180,12 @@ class BaseAgent:
         run.metadata |= memory.draw
         run.recalled = memory.recalled  # The same list, which grows when the run is told of a pitfall.
         prompt, offered = await self._prepare(run, memory)
+        users_keys = set(run.metadata)
+
+        def note_lessons() -> None:
+            run.metadata |= {key: value for key, value in memory.lessons.items() if key not in users_keys}
+
+        note_lessons()
         files = RunFiles(run, request.trace_dir, self._handle.intake)
         # Shown text is a copy of other runs' words, so it is stored only where a later run is expected.
         as_sent = prompt.as_sent if request.session_id else {}
@@ -192,6 +198,7 @@ class BaseAgent:
 
         async def tell_listeners(event: events.Event) -> events.Event:
             if not isinstance(event, _DELTAS):
+                note_lessons()
                 # Shielded: an interrupt between a write and its reply would lose track of the row.
                 await _uninterrupted(recorder.record(event))
             if isinstance(event, events.RunEnded):
@@ -217,6 +224,7 @@ class BaseAgent:
                 run.metadata = facts_of_run(judged=is_judged) | run.metadata
         except BaseException as error:
             _note_failure(run, error)
+            note_lessons()
             await _uninterrupted(recorder.record(events.RunEnded(run)))
             keep_at_hand()
             if display:

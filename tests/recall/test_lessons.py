@@ -236,4 +236,6 @@ async def test_a_run_is_told_a_tools_lessons_once():
         lesson = await store.teach("Send cents.", tool="pay")
         memory = Loop(lambda work: work(store), recall=1).begin("ann")
         assert lesson.text in await memory.pitfall("pay", "Declined")
-        assert await memory.pitfall("pay", "Timeout") == "" and memory.lesson_ids == [str(lesson.id)]
+        assert await memory.pitfall("pay", "Timeout") == "" and memory.lessons == {
+            "taught_lessons": {"errors": [str(lesson.id)]}
+        }

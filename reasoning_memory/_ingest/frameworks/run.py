@@ -278,7 +278,7 @@ class Run:
         ids = list(dict.fromkeys([*map(str, as_list(earlier.get(MESSAGE_IDS_KEY))), *self._message_ids]))
         facts = facts_of_run(judged=self._is_judged, earlier_turns=None if paused else self._earlier_turns, ids=ids)
         self._recorder.update(
-            metadata=earlier | facts | self._metadata | self._memory.draw | own | task,
+            metadata=earlier | facts | self._memory.lessons | self._metadata | self._memory.draw | own | task,
             triggered_by_message_id=(paused and paused.triggered_by_message_id) or self._task_id,
         )
         return self._recorder

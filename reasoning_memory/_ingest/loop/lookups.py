@@ -26,10 +26,18 @@ class Lookups:
     def __init__(self, use_store: UseStore, trouble: Trouble, seconds: float) -> None:
         self._use_store, self._trouble, self._seconds = use_store, trouble, seconds
         self._given_up = False
+        self._aside: Lookups | None = None
 
     async def ask(self, what: str, work: Work[T]) -> T | None:
         """The answer, or None if the run has to go on without `what`."""
         return await self.wait(what, lambda: self._use_store(work))
+
+    async def ask_aside(self, what: str, work: Work[T]) -> T | None:
+        """Like `ask`, for a question whose failure must not cost the run its other answers."""
+        if self._given_up:
+            return None
+        self._aside = self._aside or Lookups(self._use_store, self._trouble, self._seconds)
+        return await self._aside.ask(what, work)
 
     async def wait(self, what: str, question: Callable[[], Awaitable[T]]) -> T | None:
         """Like `ask`, for a question that finds its own way to the store."""

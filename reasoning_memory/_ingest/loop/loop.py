@@ -6,7 +6,8 @@ An agent makes one `Loop` from its keywords. Then, for each run:
 2. `await memory.recall(said, session)` gives the text that goes before the task, in the same message.
 3. `await memory.pitfall(tool_name, error, trace_id)` gives the note that follows a failed call's error.
 4. `await loop.outcome(run)` grades the run, if it gave an answer.
-5. The trace's metadata gets `memory.draw`, and `memory.recalled` under "recalled".
+5. The trace's metadata gets `memory.draw`, and `memory.recalled` under "recalled". It gets `memory.lessons` too, unless
+   the user's own metadata has that key.
 
 The texts are for the model alone: keep them out of the conversation. `shown` has how later requests repeat them.
 """
@@ -15,19 +16,23 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from numbers import Real
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 from ..._model import checks as check
 from ..._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD
 from ..._model.errors import EmbedderError, InvalidInputError
+from ..._model.labels import AT_ERRORS, AT_START, TAUGHT_LESSONS_KEY, lesson_ids_in
 from ..._model.marker import joined
 from ..._model.records import Capability, Pitfall, Recall, TraceOutcome
 from ..._recall.pitfall_wording import pitfall_text
+from ..._store.handle import Work
 from ..._store.store import Store
 from ..trouble import Trouble
 from .judging import Judge, RunT, judged
 from .lookups import STORE_TIMEOUT, Lookups, UseStore
+
+T = TypeVar("T")
 
 _MOST_FIXES_IN_A_NOTE = 2
 # The system's source has no state for `random.seed` to set, or for a forked child to inherit.
@@ -103,7 +108,8 @@ class RunMemory:
     Attributes:
         draw: For the trace's metadata: whether recall is shown or withheld, and the holdout if chance decided that.
         recalled: The ids of the runs that it has been shown so far, as examples or behind a pitfall.
-        lesson_ids: The ids of the taught lessons that it has been shown so far, before its task or beside an error.
+        lessons: For the trace's metadata: the taught lessons that it has been shown so far, or would have been if it is
+            withheld. A withheld run makes the same lookups to learn that, and is given no text.
         lookups: For any other question of the run's, so that its waits are bounded together.
     """
 
@@ -119,14 +125,14 @@ class RunMemory:
     ) -> None:
         self.draw = draw
         self.recalled: list[str] = []
-        self.lesson_ids: list[str] = []
+        self.lessons: dict[str, dict[str, list[str]]] = {}
         self.lookups = lookups
         self._user = user or ""  # To the store, None would mean every user.
         self._scope = scope
         self._examples = examples
         self._redact = redact
         self._shared = shared
-        self._shown = draw.get(ARM_KEY) == SHOWN
+        self._arm = draw.get(ARM_KEY)
         self._session: str | None = None
         self._kinds_told: set[tuple[str, str]] = set()
         self._lessons_told: set[UUID] = set()
@@ -134,8 +140,10 @@ class RunMemory:
     def continue_from(self, metadata: dict[str, Any]) -> None:
         """Takes over the draw of a run that had paused, given its metadata, so that it stays in one group."""
         self.draw = {key: metadata[key] for key in (ARM_KEY, HOLDOUT_KEY) if key in metadata}
-        self._shown = self._examples > 0 and self.draw.get(ARM_KEY) == SHOWN
+        self._arm = self.draw.get(ARM_KEY) if self._examples else None
         self._note_shown(metadata.get("recalled", []))
+        for place in (AT_START, AT_ERRORS):
+            self._note_lessons(place, lesson_ids_in(metadata, place))
 
     async def recall(self, said: Sequence[str], session: str | None = None) -> str:
         """The text to show before the task, or "". `said` is all that the user has said so far, ending in the task.
@@ -143,8 +151,6 @@ class RunMemory:
         The run's own `session` is left out, here and in later notes, since the model has its turns already.
         """
         self._session = session
-        if not self._shown:
-            return ""
         found = Recall()
 
         async def look_up(store: Store) -> None:
@@ -162,8 +168,10 @@ class RunMemory:
                 found = await ask("")  # The pinned lessons need no embedder.
                 raise
 
-        await self.lookups.ask("recall", look_up)
-        self._note_lessons(found)
+        await self._ask("recall", look_up)
+        self._note_lessons(AT_START, found.lesson_ids)
+        if self._arm != SHOWN:
+            return ""
         self._note_shown(found.trace_ids)
         return found.text
 
@@ -173,15 +181,13 @@ class RunMemory:
         `error` is the call's whole output. A run is told of each kind, and of its tool's lessons, once. If its earlier
         calls are stored already, give its `trace_id`, so that it is not told of its own fix.
         """
-        if not self._shown:
-            return ""
 
         async def look_up(store: Store) -> tuple[list[Pitfall], Recall]:
             text = self._redact(error)
             lessons = await store.recall_tool_lessons(
                 tool_name, error=text, user_identifier=self._user, scope=self._scope
             )
-            if Capability.LIST not in store.capabilities:
+            if self._arm != SHOWN or Capability.LIST not in store.capabilities:
                 return [], lessons
             pitfalls = await store.get_pitfalls(
                 tool_name,
@@ -193,14 +199,21 @@ class RunMemory:
             )
             return pitfalls, lessons
 
-        pitfalls, lessons = await self.lookups.ask("pitfalls", look_up) or ([], Recall())
+        pitfalls, lessons = await self._ask("pitfalls", look_up) or ([], Recall())
+        self._note_lessons(AT_ERRORS, lessons.lesson_ids)
+        if self._arm != SHOWN:
+            return ""
         return joined(self._pitfall_note(tool_name, pitfalls, trace_id), self._lesson_note(lessons))
+
+    async def _ask(self, what: str, work: Work[T]) -> T | None:
+        if self._arm == WITHHELD:
+            return await self.lookups.ask_aside(what, work)
+        return await self.lookups.ask(what, work) if self._arm == SHOWN else None
 
     def _lesson_note(self, lessons: Recall) -> str:
         if self._lessons_told.issuperset(lessons.lesson_ids):
             return ""
         self._lessons_told.update(lessons.lesson_ids)
-        self._note_lessons(lessons)
         return lessons.text
 
     def _pitfall_note(self, tool_name: str, pitfalls: Sequence[Pitfall], trace_id: UUID | None) -> str:
@@ -214,8 +227,9 @@ class RunMemory:
         self._note_shown(id for pitfall in by_fix.values() for id in _source_of(pitfall))
         return pitfall_text(*by_fix.values()) if by_fix else ""
 
-    def _note_lessons(self, shown: Recall) -> None:
-        self.lesson_ids[:] = dict.fromkeys([*self.lesson_ids, *map(str, shown.lesson_ids)])
+    def _note_lessons(self, place: str, lesson_ids: Iterable[UUID | str]) -> None:
+        if ids := list(dict.fromkeys([*lesson_ids_in(self.lessons, place), *map(str, lesson_ids)])):
+            self.lessons = {TAUGHT_LESSONS_KEY: self.lessons.get(TAUGHT_LESSONS_KEY, {}) | {place: ids}}
 
     def _note_shown(self, trace_ids: Iterable[UUID | str]) -> None:
         self.recalled[:] = dict.fromkeys([*self.recalled, *map(str, trace_ids)])
