@@ -59,3 +59,6 @@ class Effect:
     unfinished: int
     #: Runs left out because, at their holdout, one of the two groups has fewer than two runs.
     unmatched: int
+    #: For a lesson: the runs that got it only beside an error. Recall may change which runs meet that error, so the
+    #: intervals are widened by as much as that could explain, and the plain differences may mislead.
+    beside_errors: int = 0

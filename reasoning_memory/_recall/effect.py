@@ -1,6 +1,6 @@
 """What recall did: the runs that were shown it, against those from which a random draw withheld it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,8 +8,10 @@ from typing import NamedTuple
 from .._index.facets import statuses_of
 from .._index.run_entry import counts_of
 from .._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD, Effect, Group
+from .._model.labels import AT_START, lesson_ids_in
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
 from .._search.catalogue import Catalogue
+from .._search.summaries import summarize
 from ..backend import TraceQuery
 from .intervals import Draw, compare
 
@@ -32,27 +34,62 @@ _MEASURES: dict[str, Callable[[_Measured], int | None]] = {
 }
 
 
+class _Stratum(NamedTuple):
+    """Runs are compared only with those that have the same of these."""
+
+    holdout: float
+    #: True for the runs that got the lesson in question only beside an error.
+    beside_error: bool
+
+
 async def measure_effect(catalogue: Catalogue, query: TraceQuery) -> Effect:
     """Compares the runs that pass the query's filters. A shown run counts as such even if recall found nothing."""
-    by_share: dict[float, list[_Measured]] = defaultdict(list)
+    strata: dict[_Stratum, list[_Measured]] = defaultdict(list)
     not_drawn = unfinished = 0
     for arm in (SHOWN, WITHHELD):
-        metadata = {ARM_KEY: arm, **(query.metadata or {})}
-        if metadata[ARM_KEY] != arm:  # The caller's own filter selects the other group.
+        if (query.metadata or {}).get(ARM_KEY, arm) != arm:  # The caller's own filter selects the other group.
             continue
-        async for trace in catalogue.every(replace(query, metadata=metadata), with_steps=True):
+        async for trace in catalogue.every(_of_arm(query, arm), with_steps=True):
             share = trace.metadata.get(HOLDOUT_KEY)
             if not isinstance(share, float) or not 0 < share < 1:
                 not_drawn += 1
             elif "running" in statuses_of(trace):
                 unfinished += 1
             else:
-                by_share[share].append(_measure(trace, arm))
-    shares = list(by_share.values())
-    runs = [run for drawn in shares for run in drawn]
-    measures = {name: compare(_draw_of(drawn, value) for drawn in shares) for name, value in _MEASURES.items()}
-    unmatched = len(runs) - measures["calls"].shown_runs - measures["calls"].withheld_runs
-    return Effect(_group_of(runs, SHOWN), _group_of(runs, WITHHELD), measures, not_drawn, unfinished, unmatched)
+                beside_error = query.lesson_id not in (None, *lesson_ids_in(trace.metadata, AT_START))
+                strata[_Stratum(share, beside_error)].append(_measure(trace, arm))
+    sets = [(drawn, await _imbalance(catalogue, query, stratum, drawn)) for stratum, drawn in strata.items()]
+    measures = {
+        name: compare(_draw_of(drawn, value, imbalance) for drawn, imbalance in sets)
+        for name, value in _MEASURES.items()
+    }
+    runs = [run for drawn in strata.values() for run in drawn]
+    return Effect(
+        _group_of(runs, SHOWN),
+        _group_of(runs, WITHHELD),
+        measures,
+        not_drawn,
+        unfinished,
+        unmatched=len(runs) - measures["calls"].shown_runs - measures["calls"].withheld_runs,
+        beside_errors=sum(len(drawn) for stratum, drawn in strata.items() if stratum.beside_error),
+    )
+
+
+def _of_arm(query: TraceQuery, arm: str) -> TraceQuery:
+    return replace(query, metadata={**(query.metadata or {}), ARM_KEY: arm})
+
+
+async def _imbalance(catalogue: Catalogue, query: TraceQuery, stratum: _Stratum, runs: Sequence[_Measured]) -> float:
+    """As `Draw` has it. What a run gets before its task depends on that task alone, and not on its group."""
+    met = Counter(run.arm for run in runs)
+    if not (stratum.beside_error and met[SHOWN] and met[WITHHELD]):
+        return 1.0
+    drawn = replace(query, lesson_id=None, metadata={**(query.metadata or {}), HOLDOUT_KEY: stratum.holdout})
+    rates = {}
+    for arm in (SHOWN, WITHHELD):
+        (total,) = await summarize(catalogue, None, _of_arm(drawn, arm))
+        rates[arm] = met[arm] / max(total.runs, met[arm])  # Runs may have been deleted since they were read.
+    return rates[SHOWN] / rates[WITHHELD]
 
 
 def _measure(trace: ReasoningTrace, arm: str) -> _Measured:
@@ -66,11 +103,11 @@ def _measure(trace: ReasoningTrace, arm: str) -> _Measured:
     )
 
 
-def _draw_of(runs: Sequence[_Measured], value_of: Callable[[_Measured], int | None]) -> Draw:
+def _draw_of(runs: Sequence[_Measured], value_of: Callable[[_Measured], int | None], imbalance: float) -> Draw:
     def values(arm: str) -> list[int]:
         return [value for run in runs if run.arm == arm and (value := value_of(run)) is not None]
 
-    return Draw(values(SHOWN), values(WITHHELD))
+    return Draw(values(SHOWN), values(WITHHELD), imbalance)
 
 
 def _group_of(runs: Sequence[_Measured], arm: str) -> Group:

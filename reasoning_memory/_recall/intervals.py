@@ -24,6 +24,9 @@ class Draw(NamedTuple):
 
     shown: Sequence[int]
     withheld: Sequence[int]
+    #: How many times likelier a shown run was to be among these than a withheld one. It is 1 unless they were picked by
+    #: something that happened after the draw, such as an error, which recall itself may have prevented or caused.
+    imbalance: float = 1.0
 
     @property
     def comparable(self) -> bool:
@@ -45,14 +48,28 @@ def compare(every_draw: Iterable[Draw]) -> Comparison:
     if min(counts) < FEWEST_RUNS:
         return Comparison(*counts, shown, withheld, difference)
     margin = _margin(draws, weights)
-    return Comparison(*counts, shown, withheld, difference, difference - margin, difference + margin)
+    lowest, highest = (fmean(bounds, weights) for bounds in zip(*map(_bounds_of_difference, draws), strict=True))
+    return Comparison(*counts, shown, withheld, difference, lowest - margin, highest + margin)
+
+
+def _bounds_of_difference(draw: Draw) -> tuple[float, float]:
+    """Lee's bounds. One group has surplus runs whose like the other lacks, and they may be its best or its worst."""
+    shown_low, shown_high = _extreme_means(draw.shown, 1 / draw.imbalance)
+    withheld_low, withheld_high = _extreme_means(draw.withheld, draw.imbalance)
+    return shown_low - withheld_high, shown_high - withheld_low
+
+
+def _extreme_means(group: Sequence[int], share_kept: float) -> tuple[float, float]:
+    """The mean of the lowest values, and that of the highest. A share of 1 or more keeps them all."""
+    kept, ordered = max(round(share_kept * len(group)), 1), sorted(group)
+    return fmean(ordered[:kept]), fmean(ordered[-kept:])
 
 
 def _margin(draws: Sequence[Draw], weights: Sequence[float]) -> float:
     """Welch's margin, with Satterthwaite's degrees of freedom."""
     total = unsteadiness = 0.0
     for draw, weight in zip(draws, weights, strict=True):
-        for group in draw:
+        for group in (draw.shown, draw.withheld):
             part = weight**2 * _variance(group, draw) / len(group)
             total += part
             unsteadiness += part**2 / (len(group) - 1)

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from .._model import checks as check
 from .._model.effect import Effect
+from .._model.errors import NotFoundError
 from .._model.filters import Filters
 from .._model.records import Capability, Pitfall, Recall
 from .._model.values import valid_text
@@ -169,14 +170,27 @@ class RecallingMethods:
 
         It takes the filters of `find`. Those on how a run went (`status`, `tool`, `failed_tool`) bias the comparison.
 
+        With `lesson_id` it compares the runs that were shown that lesson with the withheld runs that would have been,
+        so a lesson for hard tasks does not look harmful. A withheld run is shown nothing at all, so the difference is
+        that of the lesson together with whatever else those runs were shown.
+
         Raises:
             InvalidInputError: A filter is invalid.
+            NotFoundError: `lesson_id` names no lesson, and none that a run was once shown.
             NotSupportedError: The store lacks the `list` capability.
         """
         from .._recall.effect import measure_effect  # Few programs ask, so the others do not load it.
 
         self._engine.require(Capability.LIST, "effect")
-        return await measure_effect(self._engine.catalogue, query_of(filters))
+        query = query_of(filters)
+        if query.lesson_id and not await self._knows_lesson(query.lesson_id):
+            raise NotFoundError(f"There is no lesson {query.lesson_id}, and no run has noted one.")
+        return await measure_effect(self._engine.catalogue, query)
+
+    async def _knows_lesson(self, lesson_id: str) -> bool:
+        if any(str(entry.lesson.id) == lesson_id for entry in await self._engine.lessons.entries()):
+            return True
+        return bool(await self._engine.catalogue.page(TraceQuery(lesson_id=lesson_id, limit=1), with_steps=False))
 
 
 def _is_shared(shared: Any, among: TraceQuery) -> bool:

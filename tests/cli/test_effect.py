@@ -42,6 +42,7 @@ def test_only_ended_runs_of_a_draw_are_compared(url):
         "not_drawn": 3,
         "unfinished": 1,
         "unmatched": 2,
+        "beside_errors": 0,
     }
     assert {name: (measure["shown_runs"], measure["difference"]) for name, measure in measures.items()} == {
         "success": (12, 1),
