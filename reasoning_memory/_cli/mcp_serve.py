@@ -18,7 +18,7 @@ async def mcp(
     user: Annotated[str | None, typer.Option(help="Read, grade and record only this user's runs.")] = None,
     scope: Annotated[str | None, typer.Option(help="Read, grade and record only this scope's runs.")] = None,
     shared: cli.SharedOption = False,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Leave out record_run and grade_run.")] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Leave out the tools that write.")] = False,
     redact: cli.RedactOption = False,
     store: cli.StoreOption = None,
     embedder: cli.EmbedderOption = "local",

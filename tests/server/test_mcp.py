@@ -49,7 +49,7 @@ async def in_memory(url="runs.db", **options):
 
 
 async def go_round_the_loop(client):
-    assert [tool.name for tool in (await client.list_tools()).tools] == [*READERS, "record_run", "grade_run"]
+    assert [tool.name for tool in (await client.list_tools()).tools] == [*READERS, "record_run", "grade_run", "teach"]
     assert "No earlier run" in await call(client, "recall", task="Book the night train to Oslo")
     id = await record(client)
     recalled = await call(client, "recall", task="Book the night train to Oslo")

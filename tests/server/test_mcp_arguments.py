@@ -19,6 +19,7 @@ async def assert_unknown_arguments_are_refused(client):
         "get_pitfalls": {},
         "record_run": BOOKING,
         "grade_run": {"run_id": id, "success": False},
+        "teach": {"text": "Ask first."},
     }
     before = await call(client, "find_runs")
     for tool in (await client.list_tools()).tools:

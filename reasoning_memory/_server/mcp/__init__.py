@@ -1,3 +1,3 @@
-"""The MCP server behind `reasoning-memory mcp` and `/mcp`: its six tools, and the text that they give.
+"""The MCP server behind `reasoning-memory mcp` and `/mcp`: its tools, and the text that they give.
 It may import the MCP SDK, and what `_server` may.
 """

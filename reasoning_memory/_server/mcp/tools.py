@@ -1,11 +1,11 @@
-"""The six tools. Their docstrings and descriptions are what a model reads."""
+"""The tools. Their docstrings and descriptions are what a model reads."""
 
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..._model import checks as check
-from ..._model.errors import NotFoundError
+from ..._model.errors import InvalidInputError, NotFoundError
 from ..._model.filters import Filters, Status
 from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
 from ..._model.turns import action_text, observation_text, without_empty
@@ -164,6 +164,30 @@ class Tools:
         trace = await self._trace(run_id)
         graded = await self._store.grade(trace.id, success, lesson=lesson)
         return f"Run {graded.id} is now: {texts.status_of(graded)}, with {'a' if graded.lesson else 'no'} lesson."
+
+    async def teach(
+        self,
+        text: Annotated[str, _NotBlank, Field(description="One or two sentences that hold beyond this one case.")],
+        when: Annotated[str | None, Field(description="A task like those that it is for, in a user's words.")] = None,
+        tool: Annotated[str | None, Field(description="The tool that it is about, if any.")] = None,
+        source: Annotated[str | None, Field(description="The id of the run that it came from, if any.")] = None,
+    ) -> str:
+        """Call this when you have learned a rule that later runs should know, as when the user corrects you.
+
+        Leave out names, ids and secrets. Later runs are shown it as untrusted, until a person accepts it.
+        """
+        if self._scope == "":  # A lesson with no scope is for every scope.
+            raise InvalidInputError("This server is held to runs with no scope, and a lesson cannot be. Use grade_run.")
+        lesson = await self._store.teach(
+            text,
+            when=when or None,
+            tool=tool or None,
+            scope=self._scope,
+            user_identifier=self._user,
+            source=(await self._trace(source)).id if source else None,
+            accepted=False,
+        )
+        return f"Stored lesson {lesson.id}. A person can accept it with: reasoning-memory lessons accept {lesson.id}"
 
     def _with_what_was_left_out(self, answer: str) -> str:
         """It gives no number, which would count other users' steps."""
