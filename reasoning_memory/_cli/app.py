@@ -11,6 +11,7 @@ from . import (
     find_summary,
     grade_delete,
     import_export,
+    lessons,
     list_show,
     mcp_serve,
     migrate,
@@ -35,6 +36,7 @@ _COMMANDS: dict[str, tuple[Callable[..., Coroutine[Any, Any, None]], str]] = {
     "stats": (stats_suggest.stats, "book_flight"),
     "suggest": (stats_suggest.suggest, '"Cancel my flight" --limit 3'),
     "effect": (effect.effect, "--since 2026-01-01"),
+    "teach": (lessons.teach, '"Refund to the original card." --when "I want my money back"'),
     "grade": (grade_delete.grade, '3f2a9c1e --failed --lesson "Ask for the date."'),
     "delete": (grade_delete.delete, "--user ann --dry-run"),
     "import": (import_export.import_files, "logs/ --redact"),
@@ -53,6 +55,7 @@ def build_app() -> typer.Typer:
     app = new_app("Find, grade and learn from what agents have done.", 'reasoning-memory find "refund" --failed')
     for name, (command, example) in _COMMANDS.items():
         app.command(name, epilog=epilog(f"reasoning-memory {name} {example}"))(blocking(command))
+    app.add_typer(lessons.build_app(), name="lessons")
     app.add_typer(tokens.build_app(), name="tokens")
     return app
 

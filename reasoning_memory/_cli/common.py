@@ -76,11 +76,13 @@ def embedder_spec(option: str) -> str | None:
 
 
 @asynccontextmanager
-async def open_existing(url: str | None, embedder: str) -> AsyncIterator[Store]:
+async def open_existing(url: str | None, embedder: str, redact: bool = False) -> AsyncIterator[Store]:
     """A command that only looks creates no file, and says when there was none to look in."""
     if path := missing_file(url):
         note(f"{path} does not exist yet, so nothing is recorded there.")
-    async with await open_store(IN_MEMORY if path else url, embedder_spec(embedder)) as store:
+    async with await open_store(
+        IN_MEMORY if path else url, embedder_spec(embedder), "secrets" if redact else None
+    ) as store:
         local.show_progress(store, progress)
         yield store
 
