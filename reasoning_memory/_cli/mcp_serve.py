@@ -9,7 +9,7 @@ import typer
 
 from .._model import checks as check
 from .._model.errors import InvalidInputError, ReasoningMemoryError
-from .._runtime.urls import IN_MEMORY, missing_file
+from .._runtime.urls import IN_MEMORY, TOKEN_VARIABLE, missing_file
 from .._store.connect import open_store
 from . import common as cli
 
@@ -53,7 +53,7 @@ async def serve(
     """Serve the viewer, the API at /api/v1, MCP at /mcp and an OpenTelemetry receiver at /v1/traces, on one port."""
     try:
         from .._server.app import run_server, team_app, tenants_app
-        from .._server.gate import TOKEN_VARIABLE, token_for
+        from .._server.gate import token_for
         from .._server.receiver.limits import Limits
         from .._server.tokens import TokenFile
     except ImportError as error:

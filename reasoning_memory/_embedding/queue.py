@@ -116,11 +116,7 @@ class VectorQueue:
         with self.show_progress(_EMBEDDING) as progress:
             stored = await self.flush_what_is_quick(progress)
         if self.left_out and not has_warned:
-            logger.warning(
-                "%s steps and later turns have no vector yet, so they are matched by their words only. "
-                "`reasoning-memory flush` embeds them.",
-                f"{self.left_out:,}",
-            )
+            warn_of_left_out(self.left_out)
         self._catch_up_wanted = self.left_out > 0
         if self.left_out and not self._backend.read_only:
             self._start_background()
@@ -241,6 +237,15 @@ class VectorQueue:
             )
             self._unwritable_rows = backlog.total
         return backlog.embedder
+
+
+def warn_of_left_out(count: int) -> None:
+    """Says that a search did not wait for this many texts."""
+    logger.warning(
+        "%s steps and later turns have no vector yet, so they are matched by their words only. "
+        "`reasoning-memory flush` embeds them.",
+        f"{count:,}",
+    )
 
 
 def _warn(error: ReasoningMemoryError) -> None:

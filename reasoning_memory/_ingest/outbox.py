@@ -22,7 +22,7 @@ from .._runtime.retry import retrying
 from .._runtime.threads import background_loop, block, in_thread, running_loop
 from .._runtime.user_code import Interrupted, call_user_code
 from .._store.handle import StoreHandle, Work
-from .._store.merging import MergedRuns
+from .._store.views import MergedRuns
 from .trouble import Losses, Trouble, logger, may_pass, no_answer_within
 
 T = TypeVar("T")

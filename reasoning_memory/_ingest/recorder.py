@@ -7,8 +7,8 @@ from .._model.errors import InvalidInputError
 from .._model.records import Capability, ReasoningStep, ReasoningTrace, TraceOutcome, now
 from .._model.turns import TurnData, action_text, observation_text
 from .._runtime.threads import background_loop
-from .._store.merging import MergedRuns, merge_runs
-from .._store.views import RunView, Source
+from .._store.merging import merge_runs
+from .._store.views import MergedRuns, RunView, Source
 from ..formats._transcript import set_step_ids
 from .outbox import Job, Outbox
 

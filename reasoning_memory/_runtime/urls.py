@@ -8,6 +8,9 @@ from .._model.errors import InvalidInputError
 Url = str | os.PathLike[str]
 
 URL_VARIABLE = "REASONING_MEMORY_URL"
+TOKEN_VARIABLE = "REASONING_MEMORY_TOKEN"
+#: The schemes of a store that `serve` offers.
+SERVER_SCHEMES = ("memory+http", "memory+https")
 IN_MEMORY = "sqlite:///:memory:"
 
 

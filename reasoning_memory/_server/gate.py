@@ -14,6 +14,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from .._model.errors import InvalidInputError
+from .._runtime.urls import TOKEN_VARIABLE
 from .refusals import CHALLENGE, is_from_browser, refuse
 from .roles import ROLE_KEY, TOKEN_NAME_KEY
 from .sessions import end_session, grant_of_session, start_session
@@ -21,8 +22,6 @@ from .sign_in_page import SIGN_IN_PATH, SIGN_OUT_PATH, sign_in_page
 from .tenant import Tenant
 from .tokens import Grant, Grants
 from .viewer.app import CROSS_SITE, is_cross_site
-
-TOKEN_VARIABLE = "REASONING_MEMORY_TOKEN"
 
 _LARGEST_FORM = 16_000
 _SECONDS_TO_BE_READY = 3

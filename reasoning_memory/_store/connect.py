@@ -1,6 +1,7 @@
 """Opens the store that a URL names."""
 
 import inspect
+import logging
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from importlib.metadata import entry_points
 from typing import Any
@@ -9,19 +10,24 @@ from .._embedding.embedders import DEFAULT_TIMEOUT, CheckedEmbedder, Embedder
 from .._model.errors import InvalidInputError, ReasoningMemoryError, describe
 from .._redaction.intake import Intake
 from .._redaction.redactor import Redact
-from .._runtime.urls import Url, full_url
+from .._runtime.urls import SERVER_SCHEMES, Url, full_url
 from ..backend import Backend
 from .engine import Engine
 from .store import Store
 
+logger = logging.getLogger("reasoning_memory")
+
 
 def _factory(scheme: str) -> Callable[..., Awaitable[Backend]]:
+    if scheme in SERVER_SCHEMES:
+        from .remote.backend import open_backend  # Loaded only for such a URL, as any backend is.
+
+        return open_backend
     registered = entry_points(group="reasoning_memory.backends")
     matches = {point.value: point for point in registered.select(name=scheme)}
     if not matches:
-        raise InvalidInputError(
-            f"Unknown store scheme {scheme!r}. Known schemes: {', '.join(sorted(registered.names))}."
-        )
+        known = ", ".join(sorted([*registered.names, *SERVER_SCHEMES]))
+        raise InvalidInputError(f"Unknown store scheme {scheme!r}. Known schemes: {known}.")
     if len(matches) > 1:
         raise ReasoningMemoryError(f"The scheme {scheme!r} is claimed by {' and '.join(matches)}. Uninstall one.")
     try:
@@ -45,10 +51,11 @@ async def open_store(
     **options: Any,
 ) -> Store:
     """`connect` as a plain coroutine."""
-    checked = None if embedder is None else CheckedEmbedder(embedder, embedder_timeout)
-    intake = Intake(redact)
     url = full_url(url)
     scheme = url.partition("://")[0]
+    is_remote = scheme in SERVER_SCHEMES
+    checked = None if embedder is None or is_remote else CheckedEmbedder(embedder, embedder_timeout)
+    intake = Intake(redact)
     factory = _factory(scheme)
     try:
         inspect.signature(factory).bind(url, **options)
@@ -58,6 +65,12 @@ async def open_store(
     def open_backend() -> Awaitable[Backend]:  # Not a partial, whose repr would show the password.
         return factory(url, **options)
 
+    if is_remote:
+        from .remote.store import RemoteStore
+
+        if embedder not in (None, "local"):
+            logger.warning("The embedder that was given is not used: a server embeds with its own.")
+        return RemoteStore(await open_backend(), intake, open_backend)
     return Store(Engine(await open_backend(), checked, intake, open_backend))
 
 
@@ -111,7 +124,10 @@ def connect(
         redact: "secrets" masks common keys and passwords before they are stored. A function from text to text is
             applied to every stored text.
         embedder_timeout: The seconds that an embedder other than "local" gets for a batch of texts.
-        backend_options: Passed on to the backend, such as `timeout` or `password`.
+        backend_options: Passed on to the backend, such as `timeout` or `password`. A server, named by
+            `memory+http://HOST:PORT` or `memory+https://`, takes `token` (default: `REASONING_MEMORY_TOKEN`), `ca_file`
+            (the authority that signed its certificate) and `timeout` (the seconds to wait for an answer, and then to
+            try again; default 30). The last two may also stand in the URL. The server embeds, so `embedder` is unused.
 
     Raises:
         InvalidInputError: The URL, the embedder or an option cannot be used.

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from uuid import UUID
 from weakref import WeakSet
 
@@ -25,6 +25,7 @@ from ..backend import Backend, Vector
 from ..backend._growing import private_rows
 from .batches import without_repeats
 from .older_backends import brought_up_to_date
+from .views import MergedRuns, RunView
 
 if TYPE_CHECKING:
     from .._search.suggestions import Suggester
@@ -34,6 +35,17 @@ class Writer(Protocol):
     """Something that may still hold rows for a store."""
 
     async def before_store_closes(self) -> None: ...
+
+
+class Server(Protocol):
+    """Does for a store over HTTP what a local engine does itself."""
+
+    embedder_name: str | None
+
+    async def call(self, name: str, **arguments: Any) -> Any:
+        """The result of the operation of this name in `remote/operations.py`."""
+
+    async def merge_runs(self, views: Sequence[RunView]) -> MergedRuns: ...
 
 
 class Engine:
@@ -49,6 +61,8 @@ class Engine:
         self.backend = backend = brought_up_to_date(backend)
         #: Connects anew to the same URL.
         self.reopen = reopen
+        #: None unless the store is reached over HTTP.
+        self.server: Server | None = None
         self.intake = intake
         self.vectors = VectorQueue(backend, embedder if Capability.SEARCH in backend.capabilities else None)
         self.similarity = SimilaritySearch(backend, self.vectors, intake.value)

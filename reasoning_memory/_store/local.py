@@ -1,8 +1,8 @@
-"""What the command and the server need of a store in this process, and users are not promised."""
+"""What the command and the server need of a store, and users are not promised. Over HTTP its server does the work."""
 
 from typing import NamedTuple
 
-from .._model.errors import InvalidInputError, NotFoundError
+from .._model.errors import EmbedderError, InvalidInputError, NotFoundError
 from .._model.records import LESSON_MODEL_KEY, Capability, ReasoningTrace
 from .._runtime.progress import Progress, ShowProgress
 from .engine_access import engine_of
@@ -21,6 +21,8 @@ class StoreInfo(NamedTuple):
 def info_of(store: Store) -> StoreInfo:
     """Says what the store is. It holds no secret."""
     backend, embedder = engine_of(store).backend, engine_of(store).vectors.embedder
+    if server := engine_of(store).server:
+        return StoreInfo(backend.name, backend.location, server.embedder_name is not None, server.embedder_name)
     return StoreInfo(backend.name, backend.location, embedder is not None, embedder.id.name if embedder else None)
 
 
@@ -31,7 +33,10 @@ def require(store: Store, capability: Capability, feature: str) -> None:
 
 def require_embedder(store: Store) -> None:
     """Raises `EmbedderError` if the store has no embedder."""
-    engine_of(store).vectors.require_embedder()
+    if (server := engine_of(store).server) is None:
+        engine_of(store).vectors.require_embedder()
+    elif server.embedder_name is None:
+        raise EmbedderError("The server was started with no embedder, so it makes no vectors.")
 
 
 def show_progress(store: Store, show: ShowProgress) -> None:
@@ -42,7 +47,10 @@ def show_progress(store: Store, show: ShowProgress) -> None:
 
 async def index_runs(store: Store) -> None:
     """Indexes every run that waits, so that the next lookup need not."""
-    await engine_of(store).catalogue.current_index()
+    if server := engine_of(store).server:
+        await server.call("index_runs")
+    else:
+        await engine_of(store).catalogue.current_index()
 
 
 def embed_only_on_demand(store: Store) -> None:
@@ -52,7 +60,11 @@ def embed_only_on_demand(store: Store) -> None:
 
 async def embed_what_is_quick(store: Store, progress: Progress) -> None:
     """Embeds the tasks that wait, and the other texts only if they are few."""
-    await engine_of(store).vectors.flush_what_is_quick(progress)
+    engine = engine_of(store)
+    if engine.server:
+        engine.vectors.left_out = await engine.server.call("embed_tasks")
+    else:
+        await engine.vectors.flush_what_is_quick(progress)
 
 
 def texts_left_out(store: Store) -> int:

@@ -1,7 +1,6 @@
 """Where every way in meets: a view of a run is merged with what is stored, so no grade or deletion is lost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from uuid import UUID
 
@@ -12,18 +11,7 @@ from .batches import without_repeats
 from .engine import Engine
 from .engine_access import engine_of
 from .store import Store
-from .views import RunView
-
-
-@dataclass
-class MergedRuns:
-    """What became of the views. One that is not named here was skipped, since the store holds as much."""
-
-    added: list[ReasoningTrace] = field(default_factory=list)
-    replaced: list[ReasoningTrace] = field(default_factory=list)
-    refused: dict[UUID, InvalidInputError] = field(default_factory=dict)
-    #: Runs that had been stored and that someone has deleted since. They stay deleted.
-    deleted: set[UUID] = field(default_factory=set)
+from .views import MergedRuns, RunView
 
 
 async def merge_runs(store: Store, views: Sequence[RunView]) -> MergedRuns:
@@ -36,6 +24,8 @@ async def merge_runs(store: Store, views: Sequence[RunView]) -> MergedRuns:
     """
     engine, result = engine_of(store), MergedRuns()
     backend, whole = engine.require(), []
+    if engine.server:
+        return await engine.server.merge_runs(views)
     for view in views:
         if (steps := view.steps_to_extend_by()) is None:
             whole.append(view)

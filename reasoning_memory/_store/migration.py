@@ -142,7 +142,9 @@ class Migration:
 
     async def embed(self, progress: Progress | None = None) -> None:
         """Rows stay marked for later where the vectors that came along are not this client's embedder's."""
-        if not self._dry_run and self._same_vector_space:
+        if not self._dry_run and self._target.server:
+            await on_loop(self._target.loop, self._target.server.call("flush"))
+        elif not self._dry_run and self._same_vector_space:
             await on_loop(self._target.loop, self._target.vectors.flush(progress))
 
     async def verify(self) -> None:
@@ -201,7 +203,7 @@ class Migration:
 
     async def _accepts(self, embedder: EmbedderId) -> bool:
         target = self._target
-        if Capability.SEARCH not in target.backend.capabilities:
+        if Capability.SEARCH not in target.backend.capabilities or target.server:  # A server makes its own vectors.
             return False
         stored = await _embedder_of(target)
         if stored in (None, EmbedderId(None, embedder.dimensions)):

@@ -29,7 +29,8 @@ def _blocking(
 ) -> Callable[Concatenate["SyncReasoningStore", P], T]:
     @functools.wraps(method)
     def call(self: "SyncReasoningStore", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return block(method(self._store, *args, **kwargs))
+        own: Callable[..., Coroutine[Any, Any, T]] = getattr(self._store, method.__name__)  # Over HTTP it is another.
+        return block(own(*args, **kwargs))
 
     return call
 

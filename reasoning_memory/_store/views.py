@@ -130,6 +130,17 @@ class ViewOfSpans(RunView):
         return None if self.only_deletes else super().merged_with(stored, graded)
 
 
+@dataclass
+class MergedRuns:
+    """What became of the views. One that is not named here was skipped, since the store holds as much."""
+
+    added: list[ReasoningTrace] = field(default_factory=list)
+    replaced: list[ReasoningTrace] = field(default_factory=list)
+    refused: dict[UUID, InvalidInputError] = field(default_factory=dict)
+    #: Runs that had been stored and that someone has deleted since. They stay deleted.
+    deleted: set[UUID] = field(default_factory=set)
+
+
 def _replaces(stored: ReasoningTrace, seen: ReasoningTrace, source: Source) -> bool:
     if source in (Source.SUCCESSOR, Source.RECORDER):
         return True

@@ -23,13 +23,9 @@ from .._model.records import (
     calls_of,
 )
 from .._redaction.intake import Intake
-from .._runtime.threads import block
-from .._store.engine import Engine
-from .._store.engine_access import engine_of
 from .._store.merging import merge_runs
 from .._store.store import Store
 from .._store.streaming_recorder import StreamingTraceRecorder
-from .._store.sync import SyncReasoningStore
 from .._store.views import RunView
 from ._support import START, AngleEmbedder, Clients, Fixtures, made, read, refuses
 
@@ -307,12 +303,8 @@ class RecordingContract(Fixtures):
         with pytest.raises(ReasoningMemoryError, match="closed"):
             await client.start_trace(session, "task")
 
-    async def test_a_blocking_store_works_from_any_thread_or_loop(self, client: Store, session: str) -> None:
-        async def open_another() -> Store:
-            engine = engine_of(client)
-            return Store(Engine(await engine.reopen(), None, engine.intake, engine.reopen))
-
-        with SyncReasoningStore(block(open_another())) as blocking:
+    async def test_a_blocking_store_works_from_any_thread_or_loop(self, clients: Clients, session: str) -> None:
+        with await clients.open_blocking() as blocking:
             trace = blocking.start_trace(session, "task")
 
             async def write() -> None:

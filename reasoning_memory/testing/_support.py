@@ -18,9 +18,11 @@ from .._model.protocol import ReasoningStore
 from .._model.records import Capability, ReasoningStep, ReasoningTrace, ToolCall
 from .._redaction.intake import Intake
 from .._redaction.redactor import Redact
+from .._runtime.threads import background_loop, on_loop
 from .._store.engine import Engine
 from .._store.engine_access import engine_of
 from .._store.store import Store
+from .._store.sync import SyncReasoningStore
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -62,6 +64,14 @@ class Clients:
         client = Store(Engine(backend, checked, Intake(redact), self._engine.reopen))
         return await self._stack.enter_async_context(client)
 
+    async def open_blocking(self) -> SyncReasoningStore:
+        """A client with no embedder, which the caller closes."""
+
+        async def open_another() -> Store:
+            return Store(Engine(await self._engine.reopen(), None, Intake(None), self._engine.reopen))
+
+        return SyncReasoningStore(await on_loop(background_loop(), open_another()))
+
 
 class _Shared:
     def __init__(self, backend: object) -> None:
@@ -77,6 +87,10 @@ class _Shared:
 class Fixtures:
     @pytest_asyncio.fixture
     async def clients(self, store: ReasoningStore) -> AsyncIterator[Clients]:
+        if engine_of(store).server:
+            pytest.fail(
+                "The suite brings its own embedders, and cannot give a server one. Run it on the server's store."
+            )
         async with AsyncExitStack() as stack:
             yield Clients(engine_of(store), stack)
 

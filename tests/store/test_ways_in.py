@@ -11,7 +11,7 @@ from reasoning_memory import InvalidInputError, ReasoningStore, UnavailableError
 from reasoning_memory._ingest.outbox import Job, Outbox
 from reasoning_memory._redaction.intake import Intake
 from reasoning_memory._store.handle import StoreHandle
-from reasoning_memory._store.merging import MergedRuns
+from reasoning_memory._store.views import MergedRuns
 from reasoning_memory.formats import chat, import_files
 from reasoning_memory.integrations.pydantic_ai import ReasoningCapability
 from reasoning_memory.otel import ReasoningSpanProcessor

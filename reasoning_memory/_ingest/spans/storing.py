@@ -10,9 +10,9 @@ from ..._model.records import ReasoningTrace
 from ..._redaction.intake import Intake
 from ..._runtime.threads import in_thread
 from ..._store.handle import StoreHandle
-from ..._store.merging import MergedRuns, merge_runs, stored_ids, stored_runs
+from ..._store.merging import merge_runs, stored_ids, stored_runs
 from ..._store.store import Store
-from ..._store.views import SOURCE_SUCCESS, PiecesDeletedError, Source, ViewOfSpans
+from ..._store.views import SOURCE_SUCCESS, MergedRuns, PiecesDeletedError, Source, ViewOfSpans
 from ...formats._spans.joining import appended, span_ids_in
 from ...formats._spans.runs import user_digest
 from ...formats._spans.traces import read_run

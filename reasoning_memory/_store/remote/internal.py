@@ -1,6 +1,7 @@
 """The operations that our own client needs beyond `Store`'s methods, for its commands, its viewer and migration."""
 
 import base64
+import hashlib
 from uuid import UUID
 
 from pydantic import Field
@@ -17,7 +18,9 @@ class StoreFacts(Model):
     """What a client needs to know of the store that its token names."""
 
     backend: str = Field(description="Such as `sqlite`.")
+    store_id: str = Field(description="Differs between the stores of one server.")
     capabilities: list[str]
+    keeps_lessons: bool
     read_only: bool
     embedder: str | None = Field(description="The name of the server's embedder, if it has one.")
     largest_request: int = Field(description="In bytes.")
@@ -38,7 +41,9 @@ async def describe_store(store: Store) -> StoreFacts:
     info = local.info_of(store)
     return StoreFacts(
         backend=info.name,
+        store_id=hashlib.sha256(info.location.encode(errors="replace")).hexdigest()[:12],
         capabilities=sorted(store.capabilities),
+        keeps_lessons=store._engine.backend.keeps_documents,
         read_only=store._engine.backend.read_only,
         embedder=info.embedder_name,
         largest_request=LARGEST_REQUEST,
@@ -68,8 +73,7 @@ async def get_vectors(store: Store, trace_ids: list[UUID]) -> StoredVectors:
     return StoredVectors(embedder=name, dimensions=dimensions, vectors=vectors)
 
 
-async def catch_up(store: Store) -> int:
-    """Indexes the runs that wait, and embeds their tasks. Gives how many other texts still wait for a vector."""
-    await local.index_runs(store)
+async def embed_tasks(store: Store) -> int:
+    """Embeds the tasks that wait, and gives how many other texts still wait for a vector."""
     await store._engine.vectors.flush_what_is_quick()
     return local.texts_left_out(store)

@@ -60,7 +60,8 @@ INTERNAL = (
     Operation(internal.get_vectors, "read"),
     Operation(sent_views.merge_runs, "write", without_deleting=sent_views.merge_runs_without_deleting),
     Operation(local.undo_grade, "write"),
-    Operation(internal.catch_up, "write", is_slow=True),
+    Operation(local.index_runs, "write", is_slow=True),
+    Operation(internal.embed_tasks, "write", is_slow=True),
     Operation(local.compact, "admin", is_slow=True),
 )
 

@@ -10,9 +10,8 @@ from ..._model.errors import InvalidInputError
 from ..._model.records import Model, ReasoningStep, ReasoningTrace
 from ..._redaction.intake import Intake
 from .. import merging
-from ..merging import MergedRuns
 from ..store import Store
-from ..views import PiecesDeletedError, RunView, Source, ViewOfSpans
+from ..views import MergedRuns, PiecesDeletedError, RunView, Source, ViewOfSpans
 from .keeping import require_nothing_lost, require_steps_kept
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from ..._ingest.outbox import Job, Outbox
 from ..._ingest.spans.storing import store_runs
 from ..._ingest.trouble import logger
-from ..._store.merging import MergedRuns
+from ..._store.views import MergedRuns
 from ...formats._spans.dialects import kind_of
 from .collector import Batch
 
