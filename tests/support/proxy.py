@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 
 class Proxy:
-    def __init__(self, url):
-        self._target = urlsplit(url)
+    def __init__(self, url, tls=None):
+        self._target, self._tls = urlsplit(url), tls
         self._clients = []
         self._dead = {}
         self._tasks = []
@@ -16,7 +16,7 @@ class Proxy:
         self.lose_reply = None
 
     async def __aenter__(self):
-        self._listener = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self._listener = await asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=self._tls)
         port = self._listener.sockets[0].getsockname()[1]
         self.url = self._target._replace(netloc=f"{self._target.netloc.rpartition('@')[0]}@127.0.0.1:{port}").geturl()
         return self
