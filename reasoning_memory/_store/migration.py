@@ -83,10 +83,12 @@ async def migrate(
 class Migration:
     """The stages of `migrate`, apart so that the command can show each one's progress."""
 
-    def __init__(self, source: Engine, target: Engine, sessions: Iterable[str] | None, dry_run: bool) -> None:
+    def __init__(self, reader: Store, writer: Store, sessions: Iterable[str] | None, dry_run: bool) -> None:
+        source, target = engine_of(reader), engine_of(writer)
         if source.backend.location == target.backend.location:
             raise InvalidInputError(f"The source and the target are the same store ({source.backend.location}).")
         self.report = MigrationReport()
+        self._reader, self._writer = reader, writer
         self._source, self._target = source, target
         names = [sessions] if isinstance(sessions, str) else sessions
         self._sessions: list[str | None] = [None] if names is None else list(dict.fromkeys(names))
@@ -109,7 +111,7 @@ class Migration:
             target = ":memory:"
         reader = store_behind(source) or await stack.enter_async_context(await open_source(source))
         writer = store_behind(target) or await stack.enter_async_context(await open_store(target, embedder))
-        return cls(engine_of(reader), engine_of(writer), sessions, dry_run)
+        return cls(reader, writer, sessions, dry_run)
 
     async def copy(self, allow_loss: bool, progress: Callable[[int], None] | None = None) -> None:
         target = self._target
@@ -160,7 +162,7 @@ class Migration:
             return
         if target.backend.keeps_documents:
             if not self._dry_run:
-                await on_loop(target.loop, Store(target).put_lessons(lessons))
+                await on_loop(target.loop, self._writer.put_lessons(lessons))
             self.report.lessons_copied = len(lessons)
         elif allow_loss:
             self.report.lost_fields = sorted([*self.report.lost_fields, "lessons"])
@@ -174,15 +176,15 @@ class Migration:
         """As the target would store them. Those that it was allowed to lose do not count."""
         if self._sessions != [None] or "lessons" in self.report.lost_fields:
             return []
-        lessons = await on_loop(self._source.loop, every_lesson(Store(self._source)))
-        held = {lesson.id: lesson for lesson in await on_loop(self._target.loop, every_lesson(Store(self._target)))}
+        lessons = await on_loop(self._source.loop, every_lesson(self._reader))
+        held = {lesson.id: lesson for lesson in await on_loop(self._target.loop, every_lesson(self._writer))}
         wanted = (whole_lesson(self._target.intake, lesson) for lesson in lessons)
         return [lesson for lesson in wanted if held.get(lesson.id) != lesson]
 
     async def _traces(self) -> AsyncIterator[ReasoningTrace]:
         """The source's traces as the target would store them."""
         for session in self._sessions:
-            batches, found = in_batches(Store(self._source).iter_traces(session_id=session)), False
+            batches, found = in_batches(self._reader.iter_traces(session_id=session)), False
             while batch := await on_loop(self._source.loop, next_or_none(batches)):
                 found = True
                 for trace in batch:

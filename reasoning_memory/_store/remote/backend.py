@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
-from contextlib import aclosing
 from typing import Any, NoReturn, TypeVar
 from uuid import UUID
 
@@ -91,11 +90,6 @@ class RemoteBackend(NoBackend):
 
     async def held_ids(self, ids: Sequence[UUID]) -> set[UUID]:
         return {id for part in _parts(ids) for id in await self.call("get_stored_ids", ids=part)}
-
-    async def scan_traces(self, session_id: str | None) -> AsyncGenerator[ReasoningTrace, None]:
-        async with aclosing(self.connection.items(OPERATIONS["iter_traces"], {"session_id": session_id})) as traces:
-            async for trace in traces:
-                yield trace
 
     async def delete_traces(self, ids: Sequence[UUID]) -> int:
         return int(await self.call("delete_traces", trace_ids=list(ids)))
