@@ -1,11 +1,13 @@
 """The store's methods that judge a run and annotate it."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from .._model import checks as check
 from .._model.errors import InvalidInputError, NotFoundError
+from .._model.own_ending import grade_of, is_graded, own_ending_of, with_own_ending, without_grade
 from .._model.records import (
     LESSON_MODEL_KEY,
     ReasoningTrace,
@@ -13,6 +15,7 @@ from .._model.records import (
 )
 from .._model.values import clip
 from .._redaction.intake import without_steps
+from ..backend._merging import TraceChange
 from .engine import Engine
 from .recording import require_found, verdict_fields
 
@@ -32,6 +35,9 @@ class GradingMethods:
     ) -> ReasoningTrace:
         """Judges a run, and gives its trace without steps. It leaves the outcome alone, and does not end a running one.
 
+        The run's own verdict and error kind are kept for `remove_grade`, if need be as `metadata["own_ending"]`.
+        To give a lesson and no verdict, use `set_lesson`.
+
         Args:
             trace_id: The run to judge.
             success: The verdict, which outlasts the run's own ending. A success has no `error_kind`. None makes the
@@ -43,22 +49,72 @@ class GradingMethods:
             NotFoundError: The store has no such trace.
             InvalidInputError: `success` is not True, False or None, or `lesson` is not text.
         """
-        intake, verdict = self._engine.intake, check.flag(success, "success")
-        changes: dict[str, Any] = {"graded_at": None if verdict is None else now()}
-        if lesson is not None:
-            changes["lesson"] = intake.text(lesson, "lesson") if check.text(lesson, "lesson").strip() else None
-        added = intake.mapping(metadata, "metadata")
+        verdict, added = check.flag(success, "success"), self._engine.intake.mapping(metadata, "metadata")
+        text = None if lesson is None else self._lesson_to_store(lesson)
+        graded_at = None if verdict is None else now()
 
         def change(trace: ReasoningTrace) -> ReasoningTrace:
-            kept = dict(trace.metadata)
-            if changes.get("lesson", trace.lesson) != trace.lesson:
-                kept.pop(LESSON_MODEL_KEY, None)
-            return trace.model_copy(
-                update=changes | {"metadata": kept | added} | verdict_fields(verdict, trace.error_kind)
-            )
+            graded = _with_grade(trace if lesson is None else _with_lesson(trace, text), verdict, graded_at)
+            return graded.model_copy(update={"metadata": graded.metadata | added})
 
-        stored = await self._engine.require().update_trace(check.parent_id(trace_id, "trace"), change, None)
-        return without_steps(require_found(stored, "trace", trace_id))
+        return await self._change(trace_id, change)
+
+    async def set_lesson(self, trace_id: UUID | str, lesson: str) -> ReasoningTrace:
+        """Replaces a run's lesson, or with "" removes it, and gives its trace without steps. It is no grade.
+
+        Raises:
+            NotFoundError: The store has no such trace.
+            InvalidInputError: `lesson` is not text.
+        """
+        text = self._lesson_to_store(lesson)
+        return await self._change(trace_id, lambda trace: _with_lesson(trace, text))
+
+    async def remove_grade(self, trace_id: UUID | str) -> ReasoningTrace:
+        """Gives a run back the verdict and the error kind that it ended with, and gives its trace without steps.
+
+        Its lesson stays. A run that is still going will give its own verdict when it ends.
+
+        Raises:
+            NotFoundError: The store has no such trace.
+        """
+        return await self._change(trace_id, without_grade)
+
+    async def undo_grade(self, before: ReasoningTrace, after: ReasoningTrace) -> ReasoningTrace:
+        """Takes back what one `grade`, `set_lesson` or `remove_grade` did to a run's verdict and lesson.
+
+        All else that has happened since stays, so a run that has ended meanwhile gets the verdict that it ended with.
+        It gives the trace without steps.
+
+        Args:
+            before: The trace as it was read before that call.
+            after: The trace that the call gave.
+
+        Raises:
+            NotFoundError: The run has been deleted.
+            InvalidInputError: The two are not the same run, or what is to be taken back has been changed again.
+        """
+        if not (isinstance(before, ReasoningTrace) and isinstance(after, ReasoningTrace) and before.id == after.id):
+            raise InvalidInputError("before and after must be two traces of the same run.")
+        lesson = self._lesson_to_store(before.lesson or "")
+        author = self._engine.intake.mapping(
+            {key: value for key, value in before.metadata.items() if key == LESSON_MODEL_KEY}, "metadata"
+        )
+
+        def change(trace: ReasoningTrace) -> ReasoningTrace:
+            # What is as it was before passes too, since a write may be tried twice.
+            if grade_of(before) != grade_of(after):
+                if grade_of(trace) not in (grade_of(after), grade_of(before)):
+                    raise InvalidInputError("The run has been graded again since, so nothing was undone.")
+                was_graded = is_graded(before)
+                trace = _with_grade(trace, before.success, before.graded_at) if was_graded else without_grade(trace)
+            if before.lesson != after.lesson:
+                if trace.lesson not in (after.lesson, lesson):
+                    raise InvalidInputError("The run's lesson has been changed again since, so nothing was undone.")
+                trace = _with_lesson(trace, lesson)
+                trace = trace.model_copy(update={"metadata": trace.metadata | author})
+            return trace
+
+        return await self._change(before.id, change)
 
     async def update_metadata(self, trace_id: UUID | str, metadata: Mapping[str, Any]) -> ReasoningTrace:
         """Sets these keys in a trace's metadata, and gives the trace without steps. Other keys and the verdict stay.
@@ -69,11 +125,7 @@ class GradingMethods:
         """
         added = self._engine.intake.mapping(metadata, "metadata")
 
-        def change(trace: ReasoningTrace) -> ReasoningTrace:
-            return trace.model_copy(update={"metadata": trace.metadata | added})
-
-        stored = await self._engine.require().update_trace(check.parent_id(trace_id, "trace"), change, None)
-        return without_steps(require_found(stored, "trace", trace_id))
+        return await self._change(trace_id, lambda trace: trace.model_copy(update={"metadata": trace.metadata | added}))
 
     async def explain_failure(
         self, trace_id: UUID | str, lesson: str, *, metadata: Mapping[str, Any] | None = None
@@ -123,3 +175,25 @@ class GradingMethods:
             raise NotFoundError(f"There is no run{whose} in the session {clip(session, 80)!r}.")
         first = await self.grade(ids[0], success, lesson=lesson)
         return [first, *[await self.grade(id, success) for id in ids[1:]]]
+
+    def _lesson_to_store(self, lesson: str) -> str | None:
+        return self._engine.intake.text(lesson, "lesson") if check.text(lesson, "lesson").strip() else None
+
+    async def _change(self, trace_id: UUID | str, change: TraceChange) -> ReasoningTrace:
+        stored = await self._engine.require().update_trace(check.parent_id(trace_id, "trace"), change, None)
+        return without_steps(require_found(stored, "trace", trace_id))
+
+
+def _with_grade(trace: ReasoningTrace, verdict: bool | None, graded_at: datetime | None) -> ReasoningTrace:
+    """The error kind that a success took away comes back with any other verdict."""
+    own = own_ending_of(trace)
+    fields = verdict_fields(verdict, trace.error_kind or own.error_kind)
+    return with_own_ending(trace.model_copy(update={**fields, "graded_at": graded_at}), own)
+
+
+def _with_lesson(trace: ReasoningTrace, lesson: str | None) -> ReasoningTrace:
+    """A changed lesson is no longer the work of the model that wrote the old one."""
+    if lesson == trace.lesson:
+        return trace
+    metadata = {key: value for key, value in trace.metadata.items() if key != LESSON_MODEL_KEY}
+    return trace.model_copy(update={"lesson": lesson, "metadata": metadata})

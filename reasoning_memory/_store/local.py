@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from .._model.errors import EmbedderError, InvalidInputError, NotFoundError
-from .._model.records import LESSON_MODEL_KEY, Capability, ReasoningTrace
+from .._model.errors import EmbedderError
+from .._model.records import Capability
 from .._runtime.progress import Progress, ShowProgress
 from .engine_access import engine_of
 from .store import Store
@@ -80,23 +80,3 @@ def missing_model(store: Store) -> str:
 async def compact(store: Store) -> None:
     """Erases what deleted runs have left in the database's files."""
     await engine_of(store).require().compact()
-
-
-async def undo_grade(store: Store, before: ReasoningTrace, after: ReasoningTrace) -> ReasoningTrace:
-    """Puts back what one grade replaced. `grade` itself could not: a success drops the error kind for good."""
-
-    def restore(trace: ReasoningTrace) -> ReasoningTrace:
-        if _grade_of(trace) not in (_grade_of(after), _grade_of(before)):
-            raise InvalidInputError("The run has been graded again since, so nothing was undone.")
-        author = {key: value for key, value in before.metadata.items() if key == LESSON_MODEL_KEY}
-        earlier = {"metadata": trace.metadata | author, "error_kind": before.error_kind or trace.error_kind}
-        return trace.model_copy(update=_grade_of(before) | earlier)
-
-    trace = await engine_of(store).require().update_trace(before.id, restore, None)
-    if trace is None:
-        raise NotFoundError("That run has been deleted.")
-    return trace
-
-
-def _grade_of(trace: ReasoningTrace) -> dict[str, object]:
-    return {"success": trace.success, "graded_at": trace.graded_at, "lesson": trace.lesson}

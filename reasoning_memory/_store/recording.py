@@ -8,6 +8,7 @@ from uuid import UUID
 
 from .._model import checks as check
 from .._model.errors import InvalidInputError, NotFoundError
+from .._model.own_ending import Ending, is_graded, own_ending_of, with_own_ending
 from .._model.protocol import HookContext, HookT, ReasoningStore
 from .._model.records import (
     Capability,
@@ -271,7 +272,11 @@ class RecordingMethods(ReasoningStore):
             # A backend that retries after a lost reply meets the trace as this very write left it.
             if trace.graded_at and changes["completed_at"] == ended_at:
                 changes |= verdict_fields(trace.success, ending.get("error_kind", trace.error_kind))
-            return trace.model_copy(update=changes)
+            ended = trace.model_copy(update=changes)
+            if not is_graded(trace):
+                return ended
+            told = {name: ending[name] for name in Ending._fields if name in ending}
+            return with_own_ending(ended, own_ending_of(trace)._replace(**told))
 
         step_mark = self._engine.vectors.mark() if generate_step_embeddings else None
         stored = await self._engine.require().update_trace(check.parent_id(trace_id, "trace"), change, step_mark)

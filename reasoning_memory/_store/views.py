@@ -8,13 +8,11 @@ from typing import Any
 from uuid import UUID
 
 from .._model.errors import InvalidInputError
+from .._model.own_ending import SOURCE_SUCCESS, is_graded, own_ending_of, with_own_ending
 from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCallStatus, calls_of
 from .._model.turns import TurnData, closing_messages
 from .._redaction.redactor import REDACTED
 from ..backend._rows import CHANGING_TRACE_FIELDS, FIXED_TRACE_FIELDS
-
-#: The metadata key for the verdict that a run came with. A `success` that differs from it is someone's grade.
-SOURCE_SUCCESS = "source_success"
 
 _SET_BY_READERS = (SOURCE_SUCCESS, UNTIMED_KEY, "closing_messages", "attachments", "steps_before_task")
 _WRITERS_FIELDS = [name for name in CHANGING_TRACE_FIELDS if name not in ("lesson", "graded_at", "metadata")]
@@ -100,7 +98,8 @@ class RunView:
         before, after = earlier.metadata, trace.metadata
         kept = {key: value for key, value in stored.metadata.items() if key in after or key not in before}
         news = {key: value for key, value in after.items() if key not in before or before[key] != value}
-        return stored.model_copy(update={**changes, "metadata": kept | news})
+        moved = stored.model_copy(update={**changes, "metadata": kept | news})
+        return with_own_ending(moved, own_ending_of(trace)) if is_graded(stored) else moved
 
 
 class PiecesDeletedError(InvalidInputError):
@@ -163,7 +162,8 @@ def _replaces(stored: ReasoningTrace, seen: ReasoningTrace, source: Source) -> b
 
 def _with_grades_of(replaced: list[ReasoningTrace], trace: ReasoningTrace) -> ReasoningTrace:
     for stored in replaced:
-        trace = trace.model_copy(update=_set_since_stored(stored, trace))
+        merged = trace.model_copy(update=_set_since_stored(stored, trace))
+        trace = with_own_ending(merged, own_ending_of(trace)) if is_graded(stored) else merged
     return trace
 
 

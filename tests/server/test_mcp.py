@@ -194,7 +194,7 @@ async def test_errors_say_how_to_correct_the_call():
             ("find_runs", {"status": "bad"}, "'success', 'failed', 'unknown' or 'running'"),
             ("find_runs", {"limit": 500}, "less than or equal to 20"),
             ("recall", {"task": " "}, "task"),
-            ("grade_run", {"run_id": id}, "success\n  Field required"),
+            ("grade_run", {"run_id": id}, "Give success, or a lesson"),
             ("record_run", BOOKING | {"calls": [{"tool": "a", "args": {}}]}, "calls.0.args"),
             ("record_run", BOOKING | {"session_id": "s" * 2000}, "session_id is longer"),
         ):

@@ -6,13 +6,14 @@ from functools import partial
 from uuid import UUID, uuid4
 
 from ..._model.errors import InvalidInputError, describe
+from ..._model.own_ending import SOURCE_SUCCESS, without_grade
 from ..._model.records import ReasoningTrace
 from ..._redaction.intake import Intake
 from ..._runtime.threads import in_thread
 from ..._store.handle import StoreHandle
 from ..._store.merging import merge_runs, stored_ids, stored_runs
 from ..._store.store import Store
-from ..._store.views import SOURCE_SUCCESS, MergedRuns, PiecesDeletedError, Source, ViewOfSpans
+from ..._store.views import MergedRuns, PiecesDeletedError, Source, ViewOfSpans
 from ...formats._spans.joining import appended, span_ids_in
 from ...formats._spans.runs import user_digest
 from ...formats._spans.traces import read_run
@@ -140,7 +141,7 @@ def _without_grade(stored: ReasoningTrace | None) -> ReasoningTrace | None:
     """The trace as its spans made it. Merging puts the grade back."""
     if stored is None:
         return None
-    return stored.model_copy(update={"success": stored.metadata.get(SOURCE_SUCCESS), "lesson": None, "graded_at": None})
+    return without_grade(stored).model_copy(update={"success": stored.metadata.get(SOURCE_SUCCESS), "lesson": None})
 
 
 async def _write(writes: list[Write], outcome: Outcome, store: Store) -> set[Assembler]:

@@ -1,6 +1,6 @@
 """The tools. Their docstrings and descriptions are what a model reads."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -153,16 +153,28 @@ class Tools:
     async def grade_run(
         self,
         run_id: RunId,
-        success: Annotated[bool | None, Field(description="Whether the task was done; null if that is not known.")],
+        success: Annotated[
+            bool | Literal["keep", "own"] | None,
+            Field(
+                description="Whether the task was done; null if that is not known. Leave it out to change only the "
+                'lesson. "own" goes back to the verdict that the run ended with.'
+            ),
+        ] = "keep",
         lesson: Lesson = None,
     ) -> str:
         """Call this when you learn how a recorded run really went, as when the user says that its answer was wrong.
 
-        It replaces the verdict. A failed run is not recalled as an example, but any run's lesson is. With no lesson
+        A failed run is not recalled as an example, but any run's lesson is. With no lesson
         the run keeps the one that it has, and "" removes it.
         """
         trace = await self._trace(run_id)
-        graded = await self._store.grade(trace.id, success, lesson=lesson)
+        if success == "keep" and lesson is None:
+            raise InvalidInputError("Give success, or a lesson, or both.")
+        if isinstance(success, str):
+            graded = trace if lesson is None else await self._store.set_lesson(trace.id, lesson)
+            graded = await self._store.remove_grade(trace.id) if success == "own" else graded
+        else:
+            graded = await self._store.grade(trace.id, success, lesson=lesson)
         return f"Run {graded.id} is now: {texts.status_of(graded)}, with {'a' if graded.lesson else 'no'} lesson."
 
     async def teach(

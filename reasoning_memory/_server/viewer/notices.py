@@ -3,19 +3,29 @@
 import secrets
 from typing import NamedTuple
 
+from ..._model.own_ending import grade_of
 from ..._model.records import ReasoningTrace
 
 _MOST_KEPT = 200
 
 
 class Notice(NamedTuple):
-    """For a grade, it has the run as it was before and after, so that the grade can be undone."""
+    """`after` is the run that it tells of, if any. With `before`, the change can be undone."""
 
     text: str
     before: ReasoningTrace | None = None
     after: ReasoningTrace | None = None
     #: The other runs of a session that was graded as a whole, each before and after.
     others: tuple[tuple[ReasoningTrace, ReasoningTrace], ...] = ()
+    #: A lesson for the run `after` that is not stored, and goes back into its box.
+    unsaved_lesson: str | None = None
+    is_refusal: bool = False
+
+    def holds_for(self, trace: ReasoningTrace | None) -> bool:
+        """False if the run that it tells of has been graded again or deleted, or the grade has been undone."""
+        if self.after is None or trace is None:
+            return self.after is None
+        return (grade_of(trace), trace.lesson) == (grade_of(self.after), self.after.lesson)
 
 
 class Notices:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import replace
 from uuid import UUID
 
+from ..._model.own_ending import SOURCE_SUCCESS
 from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, calls_of, to_micros
 from ..._model.turns import TurnData, action_text, observation_text
 from ..._redaction.intake import Intake
-from ..._store.views import SOURCE_SUCCESS
 from .._endings import Ending
 from .._transcript import set_step_ids
 from .ending import settle_cancelled_calls

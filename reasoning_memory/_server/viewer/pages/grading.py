@@ -8,10 +8,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...._model import checks as check
-from ...._model.errors import InvalidInputError
+from ...._model.errors import InvalidInputError, NotFoundError
+from ...._model.own_ending import grade_of
 from ...._model.records import Capability, ReasoningTrace
-from ...._store import local
-from .. import listing
+from ...._runtime.terminal import inert
+from ...._store.store import Store
+from .. import figures, listing
 from ..notices import Notice
 from ..rendering import Viewer, see_other
 from ..selection import Selection
@@ -22,6 +24,7 @@ _TOLD = {
     "failed": "Marked as failed:",
     "unknown": "Cleared the verdict of",
     "keep": "Saved the lesson of",
+    "own": "Removed the grade of",
 }
 _NONE_LEFT = "No other run in this list is waiting for a grade."
 
@@ -37,29 +40,46 @@ async def grade(viewer: Viewer, request: Request) -> Response:
     before = (await viewer.trace_asked_for(request)).model_copy(update={"steps": []})
     # A field that was left alone must not undo a lesson that was written since the page was opened.
     lesson = form.get("lesson") if form.get("lesson") != form.get("shown_lesson") else None
+    origin, step = Selection.behind(request), request.query_params.get("step")
+    if notice := _conflict(before, lesson, form.get("shown_lesson")):
+        return see_other(
+            viewer.run_url(before, origin, step=step, then=form.get("then"), notice=viewer.notices.add(notice))
+        )
     if form.get("whole") == "session" and verdict in _VERDICTS:
         notice = await _grade_session(viewer, before, verdict, lesson)
     else:
-        after = await viewer.store.grade(before.id, _VERDICTS.get(verdict, before.success), lesson=lesson)
-        notice = Notice(_TOLD[verdict], before, after)
-    origin = Selection.behind(request)
-    if form.get("then") == "next" and verdict != "unknown":
+        notice = Notice(_TOLD[verdict], before, await _grade_run(viewer.store, before, verdict, lesson))
+    if form.get("then") == "next" and verdict not in ("unknown", "own"):
         return await _to_ungraded(viewer, origin, before, notice)
-    return see_other(viewer.run_url(before, origin, notice=viewer.notices.add(notice)))
+    return see_other(
+        viewer.run_url(before, origin, step=step, then=form.get("then"), notice=viewer.notices.add(notice))
+    )
 
 
 async def undo(viewer: Viewer, request: Request) -> Response:
-    """The form has `notice`, the key of the notice that told of the grade."""
+    """The form has `notice`, the key of the notice that told of the grade. Its lesson goes back into the box."""
     notice = viewer.notices.get((await _form_of(request)).get("notice", ""))
     if not (notice and notice.before and notice.after):
-        raise InvalidInputError("That grade can no longer be undone. Open the run, and grade it again or clear it.")
-    trace = await local.undo_grade(viewer.store, notice.before, notice.after)
+        raise InvalidInputError(
+            "That grade can no longer be undone. Open the run, and grade it again or remove its grade."
+        )
+    trace = await viewer.store.undo_grade(notice.before, notice.after)
+    changed_again = 0
     for before, after in notice.others:
-        await local.undo_grade(viewer.store, before, after)
-    key = viewer.notices.add(Notice("The grade is undone."))
-    return see_other(
-        viewer.run_url(trace, Selection.behind(request), notice=key, then=request.query_params.get("then"))
-    )
+        try:
+            await viewer.store.undo_grade(before, after)
+        except (InvalidInputError, NotFoundError):
+            changed_again += 1
+    pairs = [(notice.before, notice.after), *notice.others]
+    lesson = next((after.lesson for before, after in pairs if after.lesson != before.lesson), None)
+    text = "The grade is undone." if grade_of(notice.before) != grade_of(notice.after) else "That is undone."
+    if changed_again:
+        text += f" Left alone, as changed or deleted since: {figures.count(changed_again, 'other run')} of the session."
+    if lesson:
+        text += " Your lesson is back in its box, and is not saved."
+    key = viewer.notices.add(Notice(text, after=trace, unsaved_lesson=lesson))
+    step, then = request.query_params.get("step"), request.query_params.get("then")
+    return see_other(viewer.run_url(trace, Selection.behind(request), step=step, then=then, notice=key))
 
 
 async def go_to_first(viewer: Viewer, request: Request) -> Response:
@@ -72,6 +92,25 @@ async def go_to_next(viewer: Viewer, request: Request) -> Response:
     return await _to_ungraded(viewer, Selection.behind(request), await viewer.trace_asked_for(request), None)
 
 
+def _conflict(run: ReasoningTrace, lesson: str | None, shown: str | None) -> Notice | None:
+    """The refusal, if the lesson would replace one that was written since the page was opened, as in another tab."""
+    if lesson is None or shown is None or not run.lesson or _as_sent(run.lesson) in (shown, lesson):
+        return None
+    text = (
+        f"Nothing was saved, since the lesson was changed elsewhere. It now reads “{inert(run.lesson)}”. "
+        "Yours is still in its box: save again to replace that one."
+    )
+    return Notice(text, after=run, unsaved_lesson=lesson, is_refusal=True)
+
+
+async def _grade_run(store: Store, run: ReasoningTrace, verdict: str, lesson: str | None) -> ReasoningTrace:
+    if verdict in _VERDICTS:
+        return await store.grade(run.id, _VERDICTS[verdict], lesson=lesson)
+    if lesson is not None:
+        run = await store.set_lesson(run.id, lesson)
+    return await store.remove_grade(run.id) if verdict == "own" else run
+
+
 async def _grade_session(viewer: Viewer, run: ReasoningTrace, verdict: str, lesson: str | None) -> Notice:
     store, user = viewer.store, run.user_identifier or ""
     runs = store.iter_traces(session_id=run.session_id, user_identifier=user, with_steps=False)
@@ -79,12 +118,20 @@ async def _grade_session(viewer: Viewer, run: ReasoningTrace, verdict: str, less
     graded = await store.grade_session(run.session_id, _VERDICTS[verdict], lesson=lesson, user_identifier=user)
     after = next((trace for trace in graded if trace.id == run.id), None)
     others = tuple((before[trace.id], trace) for trace in graded if trace.id != run.id and trace.id in before)
-    return Notice(f"{_TOLD[verdict]} all {len(graded):,} runs in the session of", run, after, others)
+    text = f"{_TOLD[verdict]} all {len(graded):,} runs in the session of"
+    if replaced := next((old.lesson for old, new in others if old.lesson != new.lesson), None):
+        text = f"Replaced the first run's lesson, “{inert(replaced)}”. {text}"
+    return Notice(text, run, after, others)
 
 
 async def _form_of(request: Request) -> dict[str, str]:
     fields = parse_qsl((await request.body()).decode("utf-8", "replace"), keep_blank_values=True)
-    return {name: value.replace("\r\n", "\n") for name, value in fields}
+    return {name: _as_sent(value) for name, value in fields}
+
+
+def _as_sent(text: str) -> str:
+    """A browser changes a field's line breaks, and any NUL in it."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
 
 
 async def _to_ungraded(
