@@ -109,6 +109,9 @@ class Gate:
         if request.method == "GET" and is_from_browser(request):
             query = request.scope["query_string"].decode("latin-1")
             return sign_in_page(f"{quote(path)}?{query}".removesuffix("?"), CHALLENGE)
+        if token is None and is_from_browser(request):
+            problem = "Your sign-in has ended, so nothing was saved. Sign in, and go back to the form."
+            return sign_in_page("/", CHALLENGE, problem)
         if token is None:
             return refuse(request, 401, "Send the server's token in the header `Authorization: Bearer TOKEN`.")
         return refuse(request, 401, "That is not this server's token, or it has been revoked.")

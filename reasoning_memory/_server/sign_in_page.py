@@ -16,10 +16,18 @@ h1 { font-size: 1.3rem; margin: 0 0 .6rem; }
 input, button { font: inherit; padding: .4rem .6rem; }
 p { margin: 0; font-weight: 600; }
 """
-_STYLE_DIGEST = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+# A link's #step never reaches the server. A redirect inherits it from the form's action.
+_SCRIPT = "document.forms[0].action += location.hash"
+
+
+def _allowing(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
 _HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; style-src 'sha256-{_STYLE_DIGEST}'; form-action 'self'; frame-ancestors 'none'"
+        f"default-src 'none'; style-src {_allowing(_STYLE)}; script-src {_allowing(_SCRIPT)}; "
+        "form-action 'self'; frame-ancestors 'none'"
     ),
     "Cache-Control": "no-store",
 }
@@ -41,5 +49,6 @@ def sign_in_page(target: str, headers: Mapping[str, str], problem: str = "") -> 
   <button>Sign in</button>
   <p role="alert">{escape(problem)}</p>
 </form>
+<script>{_SCRIPT}</script>
 </html>"""
     return HTMLResponse(page, 401, {**_HEADERS, **headers})

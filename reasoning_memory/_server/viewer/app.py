@@ -34,6 +34,7 @@ from .pages import (
 )
 from .rendering import Viewer
 from .rights import RoleCheck
+from .scripted_forms import ScriptedForms
 
 CROSS_SITE = "Cross-site writes are refused. A proxy must pass the Host header on unchanged."
 
@@ -103,6 +104,7 @@ def build_app(store: Store, hosts: Sequence[str] = ("127.0.0.1", "localhost"), u
             Middleware(TrustedHostMiddleware, allowed_hosts=hosts),
             Middleware(SameOriginWrites),
             Middleware(RoleCheck, viewer),
+            Middleware(ScriptedForms),
         ],
         exception_handlers=dict.fromkeys((ReasoningMemoryError, 404), partial(error.show, viewer)),
     )

@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from ..._index.facets import statuses_of
 from ..._index.run_entry import counts_of, tokens_in
 from ..._model.labels import scope_of
+from ..._model.own_ending import is_graded, own_ending_of
 from ..._model.records import FAILED_STATUSES, UNTIMED_KEY, Capability, ReasoningStep, ReasoningTrace, duration_ms_of
 from ..._model.turns import TurnData, own_action, own_observation
 from ..._model.values import as_text, one_line
@@ -22,7 +23,7 @@ from . import conversation, figures
 from .alignment import PlacedCall, arguments_of, placed_calls
 from .blocks import block_of
 from .highlighting import highlighted
-from .notices import Notices
+from .notices import Notice, Notices
 from .selection import Selection, link, spelled
 
 
@@ -59,6 +60,8 @@ class Viewer:
             texts_left_out=partial(local.texts_left_out, store),
             missing_model=partial(local.missing_model, store),
             scope_of=scope_of,
+            is_graded=is_graded,
+            own_ending_of=own_ending_of,
             failed_statuses=FAILED_STATUSES,
             untimed_key=UNTIMED_KEY,
             everything=Selection(),
@@ -89,12 +92,21 @@ class Viewer:
     async def page(self, request: Request, template: str, status: int = 200, **values: Any) -> Response:
         """It is rendered in a thread, so that a long run does not hold up other requests."""
         key = request.query_params.get("notice", "")
+        # An error's page must not need the store, which may be down.
+        notice = await self._notice_still_true(key) if status < 400 else None
         role = role_of(request.scope)
-        shared: dict[str, Any] = {"request": request, "notice": self.notices.get(key), "notice_key": key}
+        shared: dict[str, Any] = {"request": request, "notice": notice, "notice_key": key}
         shared |= {"may_write": allows(role, "write"), "may_delete": allows(role, "admin")}
         shared |= {"role": role, "token_name": request.scope.get(TOKEN_NAME_KEY)}
         render = self.templates.get_template(f"{template}.html").render
         return HTMLResponse(await in_thread(partial(render, shared | values)), status)
+
+    async def _notice_still_true(self, key: str) -> Notice | None:
+        """Back and a reload ask for the same URL again, however the run has changed."""
+        notice = self.notices.get(key)
+        if notice and notice.after and not notice.holds_for(await self.store.get_trace(notice.after.id)):
+            return None
+        return notice
 
     async def trace(self, id: str, session: str | None = None) -> ReasoningTrace:
         """The whole run with this id, or with an id that starts so."""

@@ -5,43 +5,14 @@ import pytest
 from playwright.sync_api import expect
 
 from reasoning_memory import ReasoningStep, ToolCall
-from tests.conftest import unavailable
-from tests.support.browser import chromium, find_chromium
 
 from .support import PNG, call, run
 
 pytestmark = pytest.mark.xdist_group("browser")
-expect.set_options(timeout=30_000)
 
 HOSTILE = """"'></div></title></textarea><script>window.owned=1</script><img src=x onerror="window.owned=1">{{ 7*7 }}"""
 PHONE = {"width": 375, "height": 667}
 LONG_RESULT = "\n".join(f"line {number}" for number in range(200))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        unavailable("viewer", "Chromium is not installed")
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def visit(browser, serve):
-    """Opens a path of a site in a new tab. No script may fail there, and nothing may be asked of another host."""
-    pages, faults = [], []
-
-    def open_page(site, path, **options):
-        pages.append(page := browser.new_page(base_url=site.address, **options))
-        page.on("pageerror", lambda error: faults.append(error))  # An older Playwright refuses a built-in method.
-        page.on("request", lambda sent: sent.url.startswith((site.address, "data:")) or faults.append(sent.url))
-        page.goto(path)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert faults == []
 
 
 def test_a_hit_opens_at_its_match_and_back_returns_to_the_same_place(serve, visit):

@@ -16,7 +16,7 @@ function onKey(event) {
     return;
   }
   const isModified = event.ctrlKey || event.metaKey || event.altKey;
-  if (isModified || event.repeat || document.querySelector(":popover-open")) return;
+  if (isModified || event.repeat || document.querySelector("dialog[open]")) return;
   if (event.key === "e") return goToNextError();
   const control = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
   if (!control) return;

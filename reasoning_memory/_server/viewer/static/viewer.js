@@ -1,6 +1,9 @@
-// The pages work without this. It adds keys, fetches the slow parts of a page, and follows a run in progress.
+// The pages work without this. It adds keys, keeps typed text, fetches the slow parts of a page, and follows a run in progress.
 
+import { makeModal } from "./dialogs.js";
+import { keepDrafts } from "./drafts.js";
 import { rememberFolds } from "./folds.js";
+import { sendForms } from "./forms.js";
 import { listenForKeys } from "./keys.js";
 import { follow } from "./live.js";
 
@@ -27,20 +30,6 @@ function allowComparingTwo(button) {
   update();
 }
 
-// A link that is shared should hold only what was asked.
-function leaveOutEmptyFields({ formData }) {
-  for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
-}
-
-// A second grade would take the first for the run's own verdict, and so spoil Undo.
-function sendOnlyOnce(form) {
-  let sentAt = -Infinity;
-  form.addEventListener("submit", (event) => {
-    if (event.timeStamp - sentAt < 2000) event.preventDefault();
-    else sentAt = event.timeStamp;
-  });
-}
-
 // The match may lie far down in its step. After Back, or a grade, the reader wants another place.
 function showSearchHit() {
   const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
@@ -50,12 +39,11 @@ function showSearchHit() {
 
 document.documentElement.classList.add("has-script");
 rememberFolds();
+keepDrafts();
+sendForms();
 listenForKeys();
+document.querySelectorAll("dialog[popover]").forEach(makeModal);
 document.querySelectorAll("[data-load]").forEach(load);
 document.querySelectorAll("#compare").forEach(allowComparingTwo);
 document.querySelectorAll("[data-changes]").forEach(follow);
-for (const form of document.forms) {
-  if (form.method === "post") sendOnlyOnce(form);
-  else form.addEventListener("formdata", leaveOutEmptyFields);
-}
 addEventListener("load", showSearchHit);
