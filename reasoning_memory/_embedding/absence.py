@@ -39,12 +39,16 @@ class Absence:
         return self._reason if _is_recent(self._noted_at) else None
 
     def _file(self) -> Path:
-        # The library's own rule. To import it for this would take longer than a search by words.
-        home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-        cache = os.path.expanduser(os.environ.get("HF_HUB_CACHE") or Path(home, "hub"))
         # A failure says nothing of another mirror, or of being online again.
         attempt = repr([self._model, os.environ.get("HF_ENDPOINT"), os.environ.get("HF_HUB_OFFLINE")])
-        return Path(cache, ".locks", f"reasoning-memory-{hashlib.sha256(attempt.encode()).hexdigest()[:16]}.missing")
+        return hub_cache() / ".locks" / f"reasoning-memory-{hashlib.sha256(attempt.encode()).hexdigest()[:16]}.missing"
+
+
+def hub_cache() -> Path:
+    """Hugging Face's cache, by its library's own rule. To import that would take longer than a search by words."""
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    chosen = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE")
+    return Path(os.path.expandvars(os.path.expanduser(chosen or Path(home, "hub"))))
 
 
 def _is_recent(moment: float) -> bool:

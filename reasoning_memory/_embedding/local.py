@@ -11,6 +11,7 @@ from .._model.values import one_line
 from .._runtime import forking
 from .._runtime.cores import usable_cores
 from .._runtime.threads import Worker, in_thread
+from .absence import hub_cache
 from .english import is_readable
 from .errors import EmbedderDownError, ModelMissingError
 
@@ -115,16 +116,26 @@ async def run_on(worker: Worker, job: Callable[[], T]) -> T:
 def _import_libraries() -> None:
     """On a worker, which a fork waits for. A child that is forked in mid-import hangs on that module for good."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub.file_download  # noqa: F401
     import numpy  # noqa: F401
+
+    if not is_downloaded():
+        import huggingface_hub.file_download  # noqa: F401
+
+
+def is_downloaded() -> bool:
+    """Whether the model can be loaded with no network."""
+    return bool(_cached(_MODEL_FILE) and _cached("tokenizer.json"))
 
 
 def fetch(file: str) -> str:
     """The path of one of the model's files, which is downloaded unless the cache has it."""
+    if path := _cached(file):
+        return path
+
     from huggingface_hub import hf_hub_download
 
     try:
-        return _cached(file) or str(hf_hub_download(_REPOSITORY, file, revision=_REVISION))
+        return str(hf_hub_download(_REPOSITORY, file, revision=_REVISION))
     except Exception as error:
         raise ModelMissingError(
             f"The embedding model {_REPOSITORY} could not be downloaded from huggingface.co "
@@ -133,10 +144,9 @@ def fetch(file: str) -> str:
 
 
 def _cached(file: str) -> str | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    path = try_to_load_from_cache(_REPOSITORY, file, revision=_REVISION)
-    return path if isinstance(path, str) else None
+    """The cache's layout is documented. Its library takes as long to import as the model takes to load."""
+    path = hub_cache() / f"models--{_REPOSITORY.replace('/', '--')}" / "snapshots" / _REVISION / file
+    return str(path) if os.path.isfile(path) else None
 
 
 @cache
