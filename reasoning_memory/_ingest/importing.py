@@ -32,6 +32,7 @@ from ..formats._reading import Problem, read_records
 from ..formats._records import Found, records
 from ..formats._run import LoggedRun, UnknownFormatError
 from .identity import take_stored_ids
+from .repositories import keep_stored_scopes, place_in_repository
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 # Not read, but opened so that it is refused by name rather than passed over.
@@ -86,7 +87,7 @@ async def import_files(
         paths: Files, folders, and "-" for standard input. Each record's format is told from its content.
         progress: Called with the report so far, after each batch.
         scope: The agent or project that the runs and lessons belong to. A run that is stored already keeps its own,
-            unless it has changed.
+            unless it has changed. With none, a coding agent's turns get their repository.
 
     Raises:
         StorageError: The database failed. Importing again carries on, and makes no duplicates.
@@ -141,6 +142,8 @@ class _Importer:
         if self._scope:
             for run in runs:
                 run.trace.metadata[SCOPE_KEY] = self._scope
+        else:
+            await keep_stored_scopes(store, runs)
         await take_stored_ids(store, runs)
         stored = await merge_runs(store, [RunView(run.trace, run.source, run.piece_ids) for run in runs])
         origins = {run.trace.id: f"{name}:{run.line}" for name, run in batch}
@@ -237,6 +240,7 @@ class _Importer:
 
     def _checked(self, run: LoggedRun | Problem) -> LoggedRun | Problem:
         if isinstance(run, LoggedRun):
+            place_in_repository(run)
             try:
                 run.trace = self.handle.intake.whole_trace(run.trace)
             except InvalidInputError as error:

@@ -9,6 +9,8 @@ from .values import as_text
 
 #: The metadata key that names the agent or project that a run belongs to.
 SCOPE_KEY = "scope"
+#: The metadata key for the top folder of the clone or worktree that a coding agent worked in.
+ROOT_KEY = "repository_root"
 #: The metadata key that lists the application's ids for the messages of a run.
 MESSAGE_IDS_KEY = "message_ids"
 #: The metadata key that holds the OpenTelemetry trace of a run that was read from spans.

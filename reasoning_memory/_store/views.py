@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from .._model.errors import InvalidInputError
+from .._model.labels import SCOPE_KEY
 from .._model.own_ending import SOURCE_SUCCESS, is_graded, own_ending_of, with_own_ending
 from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCallStatus, calls_of
 from .._model.turns import TurnData, closing_messages
@@ -210,10 +211,10 @@ def _last_reply_size(trace: ReasoningTrace) -> int:
 
 
 def _details(trace: ReasoningTrace) -> int:
-    """Counts its token counts, durations and cancellations. An earlier release read fewer from the same log."""
+    """Counts its token counts, durations, cancellations and scope. An earlier release read fewer from the same log."""
     calls = calls_of(trace)
     of_calls = sum((call.duration_ms is not None) + (call.status == ToolCallStatus.CANCELLED) for call in calls)
-    return of_calls + sum(len(TurnData(step).usage) for step in trace.steps)
+    return of_calls + (SCOPE_KEY in trace.metadata) + sum(len(TurnData(step).usage) for step in trace.steps)
 
 
 def _differs(stored: ReasoningTrace, seen: ReasoningTrace) -> bool:

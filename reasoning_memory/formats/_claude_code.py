@@ -11,7 +11,7 @@ from .._model.records import ToolCallStatus
 from .._model.turns import without_empty
 from ._fields import content_id, parse_time, split_content
 from ._messages import Message, anthropic, read_messages
-from ._session import Session, Turn
+from ._session import Bookmark, Session, Turn
 
 # Claude Code writes these as the user.
 _LOCAL_OUTPUT = ("<local-command-stdout>", "<local-command-stderr>")
@@ -58,7 +58,10 @@ class ClaudeCodeSession(Session):
         super().__init__()
         self._agents: dict[str | None, _Agent] = {}
         self._subagent_of_line: dict[str, str] = {}
-        self._seen: set[str] = set()
+        #: The line at which each UUID was first seen.
+        self._seen: dict[str, int] = {}
+        #: The line that starts the latest turn of the log's own agent.
+        self._latest_start: int | None = None
 
     def recognises(self, record: dict[str, Any]) -> bool:
         match record:
@@ -76,7 +79,7 @@ class ClaudeCodeSession(Session):
         if uuid := record.get("uuid"):
             if uuid in self._seen:  # Resuming and compacting write earlier lines again.
                 return
-            self._seen.add(uuid)
+            self._seen[uuid] = line
         agent = self._agents.setdefault(self._subagent(record), _Agent())
         match record:
             case {"type": "assistant", "message": dict()}:
@@ -96,6 +99,14 @@ class ClaudeCodeSession(Session):
     def close(self) -> None:
         self.ended += [agent.turn for agent in self._agents.values() if agent.turn]
         self._agents.clear()
+
+    def bookmark(self) -> Bookmark | None:
+        if (start := self._latest_start) is None:
+            return None
+        return Bookmark(start, {"seen": [uuid for uuid, line in self._seen.items() if line < start]})
+
+    def go_on_from(self, bookmark: Bookmark, first_record: dict[str, Any]) -> None:
+        self._seen, self._latest_start = dict.fromkeys(bookmark.known["seen"], -1), bookmark.line
 
     def _subagent(self, record: dict[str, Any]) -> str | None:
         """Old versions keep sub-agents in the parent's file, where only their parent lines tell them apart."""
@@ -156,6 +167,11 @@ class ClaudeCodeSession(Session):
         if agent.turn:
             self.ended.append(agent.turn)
         agent.turn, agent.command, agent.replies = turn, None, {}
+        # A sub-agent's own file has no main agent.
+        if agent is self._agents.get(None) or not any(
+            other.turn for other in self._agents.values() if other is not agent
+        ):
+            self._latest_start = turn.line
 
 
 def _message(record: dict[str, Any]) -> Message:

@@ -13,7 +13,7 @@ from ._codex_scripts import Scripts, is_made_by_script
 from ._fields import content_id, parse_time, quoted, split_content
 from ._messages import Message, is_message, read_messages, suggests_call
 from ._messages.usage import added_up, read_usage
-from ._session import Session, Turn
+from ._session import Bookmark, Session, Turn
 
 _LINE_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 # Codex sends the model its context as the user, in tags such as <environment_context>.
@@ -47,6 +47,9 @@ class CodexSession(Session):
         self._scripts = Scripts()
         self._spare_usage: dict[str, Any] = {}
         self._last_usage: tuple[str, Any] | None = None
+        #: Where the task in progress began, and where the latest one that started a run did.
+        self._task_start: Bookmark | None = None
+        self._latest_start: Bookmark | None = None
 
     def recognises(self, record: dict[str, Any]) -> bool:
         is_line = record.get("type") in _LINE_TYPES and isinstance(record.get("payload"), dict)
@@ -63,7 +66,7 @@ class CodexSession(Session):
             case {"type": "event_msg", "payload": {"type": "task_started" | "turn_started"} as event}:
                 if self._in_task:
                     self._finish_turn()
-                self._in_task, self._turn_id = True, None
+                self._in_task, self._turn_id, self._task_start = True, None, self._place_here()
                 self._note_turn_id(event.get("turn_id"))
             case _ if self._replaying:
                 pass
@@ -81,6 +84,20 @@ class CodexSession(Session):
     def close(self) -> None:
         self._finish_turn()
         self._hand_over()
+
+    def bookmark(self) -> Bookmark | None:
+        return self._latest_start
+
+    def go_on_from(self, bookmark: Bookmark, first_record: dict[str, Any]) -> None:
+        self.add(0, first_record)
+        known, self._latest_start = bookmark.known, bookmark
+        self._model, self._has_prompt_events = known["model"], known["has_prompt_events"]
+        self._last_usage = tuple(known["last_usage"]) if known["last_usage"] else None
+
+    def _place_here(self) -> Bookmark | None:
+        """None if a prompt is waiting, which a reader that began here would lack."""
+        known = {"model": self._model, "has_prompt_events": self._has_prompt_events, "last_usage": self._last_usage}
+        return None if self._items or self._events else Bookmark(self._line, known)
 
     def _add_meta(self, meta: dict[str, Any]) -> None:
         # Ids begin with their time, so an ancestor's is the lower.
@@ -181,15 +198,19 @@ class CodexSession(Session):
         self._prompt_counts[key] += 1
         turn_id = known_id(str(self._turn_id)) if self._in_task else None
         instructions = self._meta.get("base_instructions") or self._meta.get("instructions")
+        git = found if isinstance(found := self._meta.get("git"), dict) else {}
         metadata = without_empty(
             source="codex",
             cwd=self._meta.get("cwd"),
-            git_branch=git.get("branch") if isinstance(git := self._meta.get("git"), dict) else None,
+            git_branch=git.get("branch"),
             parent_session_id=_parent(self._meta),
             system_prompt=split_content([instructions])[0],
         )
         id = turn_id or content_id([key, self._prompt_counts[key]])
         self._turn = Turn(id, self._line, self._meta.get("id"), messages, metadata)
+        self._turn.remote = url if isinstance(url := git.get("repository_url"), str) else None
+        if turn_id:  # Any other id depends on the prompts before it.
+            self._latest_start = self._task_start or self._latest_start
         if messages and messages[0].at is None:
             messages[0].at = parse_time(self._meta.get("timestamp"))
         return self._turn

@@ -92,9 +92,9 @@ def _as_records(record: Any) -> Iterable[Found]:
     return enumerate((storable(item, "The record") for item in items), 1)
 
 
-def read_records(found: Iterable[Found]) -> Iterator[LoggedRun | Problem]:
-    """The runs in one file's records, each as soon as it is whole."""
-    reader = _FileReader()
+def read_records(found: Iterable[Found], session: Session | None = None) -> Iterator[LoggedRun | Problem]:
+    """The runs in one file's records, each as soon as it is whole. `session` reads a file that is known to be one."""
+    reader = _FileReader(session)
     for line, record in found:
         yield from reader.add(line, record)
     yield from reader.close()
@@ -103,9 +103,9 @@ def read_records(found: Iterable[Found]) -> Iterator[LoggedRun | Problem]:
 class _FileReader:
     """Most records are a run each. Spans, bare messages and a session's lines make sense only together."""
 
-    def __init__(self) -> None:
-        self._sessions: list[Session] = [ClaudeCodeSession(), CodexSession()]
-        self._session: Session | None = None
+    def __init__(self, session: Session | None) -> None:
+        self._sessions: list[Session] = [session] if session else [ClaudeCodeSession(), CodexSession()]
+        self._session = session
         self._spans: list[Span] | None = None
         self._messages: list[Any] = []
         #: Lines of no known type, which may yet turn out to open a session.

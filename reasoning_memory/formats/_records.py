@@ -40,6 +40,11 @@ def records(file: TextIO) -> Iterator[Found]:
         yield from _values(text, number)
 
 
+def records_in_line(text: str) -> Iterator[Found]:
+    """The records in one line of JSON Lines."""
+    return _values(text, 1)
+
+
 def check_size(text: str | None) -> InvalidInputError | None:
     way_out = "Split it, or write it as JSON Lines with one run on each line."
     if text is None or len(text) > MAX_RECORD_SIZE:

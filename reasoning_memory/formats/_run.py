@@ -32,3 +32,6 @@ class LoggedRun:
     look_in_session: bool = False
     #: The id to take if the trace's own belongs to a run that began alike and then went another way.
     branch_id: UUID | None = None
+    #: Of a coding agent's turn: the folder that it worked in, and the URL of its git remote if the log has that.
+    folder: str | None = None
+    remote: str | None = None

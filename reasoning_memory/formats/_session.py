@@ -3,13 +3,21 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from .._store.views import Source
 from ._messages import Message
 from ._run import LoggedRun
 from ._transcript import Transcript
+
+
+class Bookmark(NamedTuple):
+    """A place from which a new reader can go on, and get the runs that one would which had read it all."""
+
+    line: int
+    #: What the reader knew from earlier lines, as JSON values. It holds none of the conversation.
+    known: dict[str, Any]
 
 
 @dataclass
@@ -25,6 +33,8 @@ class Turn:
     ended_at: datetime | None = None
     #: The kind of error and what the log says of it, if the turn ended in one.
     failure: tuple[str, str] | None = None
+    #: The URL of the repository. It may hold a token, so it is no part of the metadata.
+    remote: str | None = None
 
     def run(self) -> LoggedRun:
         """A session does not say whether the work was good, so a turn that did not fail has an unknown outcome."""
@@ -46,7 +56,8 @@ class Turn:
             error_kind=error_kind,
             outcome=error,
         )
-        return LoggedRun(trace, self.line, Source.GROWING_LOG, transcript.warnings())
+        folder = cwd if isinstance(cwd := self.metadata.get("cwd"), str) else None
+        return LoggedRun(trace, self.line, Source.GROWING_LOG, transcript.warnings(), folder=folder, remote=self.remote)
 
 
 class Session(ABC):
@@ -69,3 +80,11 @@ class Session(ABC):
     @abstractmethod
     def close(self) -> None:
         """Ends the turns that are open."""
+
+    @abstractmethod
+    def bookmark(self) -> Bookmark | None:
+        """A place at or before the start of the latest turn, which may yet grow. None is the start of the file."""
+
+    @abstractmethod
+    def go_on_from(self, bookmark: Bookmark, first_record: dict[str, Any]) -> None:
+        """Makes a new reader ready for the bookmark's line. `first_record` is that of the file's first line."""
