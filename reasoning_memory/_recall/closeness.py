@@ -14,6 +14,7 @@ from .._runtime.threads import in_thread
 from .._search.catalogue import Catalogue
 from .._search.matching import MOST_WORDS_LOOKED_UP, Matcher, Matches, Relevance, words_by_token
 from ..backend import RunEntry, RunWords, TraceQuery
+from .lessons.terms import overlap, terms_of
 from .subjects import from_latest_subject, is_only_small_talk, refers_back, subject_words
 
 # An unrelated run costs tokens and can mislead, so recall asks for more than `find` does.
@@ -27,6 +28,8 @@ _CLOSE_IN_SPELLING = 0.45
 # Of the words that are no small talk: the share that a run must hold, and the share that is enough by itself.
 _SHARE_OF_SUBJECT = 0.25
 _MOST_OF_SUBJECT = 0.6
+_SAME_IN_MEANING = 0.7
+_SAME_IN_WORDS = 0.7
 _SPELLING_LOOKED_AT = 400
 _MANY_REPEATS = 25
 _LATEST_REPEATS = 5
@@ -54,9 +57,18 @@ class _Search(NamedTuple):
 
 
 async def close_runs(
-    matcher: Matcher, catalogue: Catalogue, turns: Sequence[str], queries: Sequence[TraceQuery], needed: int, wait: bool
+    matcher: Matcher,
+    catalogue: Catalogue,
+    turns: Sequence[str],
+    queries: Sequence[TraceQuery],
+    needed: int,
+    wait: bool,
+    strict: bool = False,
 ) -> list[Candidate]:
-    """Best first, and of equals the newer. `turns` is what the user said, oldest first; the newest leads."""
+    """Best first, and of equals the newer. `turns` is what the user said, oldest first; the newest leads.
+
+    `strict` keeps only the runs whose own task says much the same as that turn.
+    """
 
     async def search(text: str, only: Collection[UUID] = ()) -> _Search:
         matches = await matcher.match(text, queries, needed, wait, only)
@@ -74,6 +86,8 @@ async def close_runs(
         # A turn that leans on the earlier ones would drown them with its own words, which every conversation has.
         context = earlier if refers_back(lead) else [lead, *earlier]
         found = _led_by(lead, by_lead, await search("\n".join(context), only))
+    if strict:
+        found = [run for run in found if _is_same_task(lead, run.trace, by_lead.matches)]
     return sorted(found, key=lambda run: (run.score, run.trace.started_at, run.trace.id), reverse=True)
 
 
@@ -131,6 +145,13 @@ async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dic
         for trace in await catalogue.backend.get_traces(list(strong | doubtful), with_steps=False)
         if is_close(trace)
     }
+
+
+def _is_same_task(text: str, trace: ReasoningTrace, matches: Matches) -> bool:
+    """Both measures go both ways. By its score alone, "run the tests" matches every task that holds those words."""
+    relevance = matches.relevance.get(trace.id, Relevance(0))
+    of_task = relevance.cosine if relevance.step_number is None else None
+    return (of_task or 0) >= _SAME_IN_MEANING or overlap(terms_of(text), terms_of(trace.task)) >= _SAME_IN_WORDS
 
 
 def _subject_tokens(text: str) -> list[str]:

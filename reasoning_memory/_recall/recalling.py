@@ -38,6 +38,7 @@ async def recall(
     among: TraceQuery,
     wait: bool,
     shared: bool,
+    strict: bool,
 ) -> Recall:
     """Runs that ended without failing serve as examples, and runs of any outcome give their lessons.
 
@@ -52,14 +53,14 @@ async def recall(
     for query in (replace(among, status="unknown"), replace(among, has_lesson=True)):
         if await catalogue.page(replace(query, limit=1), with_steps=False):
             queries.append(query)
-    close = await close_runs(matcher, catalogue, turns, queries, examples, wait)
+    close = await close_runs(matcher, catalogue, turns, queries, examples, wait, strict)
 
     offered = [*close, *await latest_repeats(catalogue, close, among)]
     shown, outdated = await _examples(duplicates, OutdatedCalls(catalogue, among), offered, examples)
     notes = choose_notes((run.trace for run in close), [*taught.accepted, *taught.unaccepted])
     lessons = await catalogue.whole([note.id for note in notes])
     tools = {call.tool_name for trace in (*shown, *lessons) for call in calls_of(trace)}
-    known = await pitfalls_worth_showing(catalogue, tools, _MOST_PITFALLS, among)
+    known = [] if strict else await pitfalls_worth_showing(catalogue, tools, _MOST_PITFALLS, among)
     if shared:
         wanted = _MOST_PITFALLS - len(known)
         known += await shared_pitfalls_for_task(matcher, catalogue, turns, tools, known, wanted, among, wait)

@@ -39,6 +39,7 @@ class RecallingMethods:
         since: datetime | None = None,
         metadata: Mapping[str, Any] | None = None,
         shared: bool = False,
+        strict: bool = False,
     ) -> Recall:
         """Gives text for a prompt: similar runs with their calls, lessons, and their tools' pitfalls.
 
@@ -65,6 +66,8 @@ class RecallingMethods:
             metadata: Learn only from runs whose metadata has each of these keys, with an equal value.
             shared: Also show the pitfalls that `get_pitfalls` shares, of the tools that similar tasks needed. Other
                 users' runs and their lessons are never shown.
+            strict: Only runs whose task says much the same as this one, and none of their tools' pitfalls. It is for
+                a scope whose tasks are all somewhat alike and use the same tools, as one repository's do.
 
         Raises:
             InvalidInputError: The task is not text, a count is negative, or a filter is invalid.
@@ -88,6 +91,7 @@ class RecallingMethods:
                 replace(among, exclude_session=check.optional_name(exclude_session, "exclude_session")),
                 wait,
                 _is_shared(shared, among),
+                bool(check.flag(strict, "strict")),
             )
 
     async def recall_tool_lessons(

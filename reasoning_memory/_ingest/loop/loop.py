@@ -110,6 +110,7 @@ class RunMemory:
         recalled: The ids of the runs that it has been shown so far, as examples or behind a pitfall.
         lessons: For the trace's metadata: the taught lessons that it has been shown so far, or would have been if it is
             withheld. A withheld run makes the same lookups to learn that, and is given no text.
+        session: The run's own session, which is left out of what it is told, since the model has its turns already.
         lookups: For any other question of the run's, so that its waits are bounded together.
     """
 
@@ -133,7 +134,7 @@ class RunMemory:
         self._redact = redact
         self._shared = shared
         self._arm = draw.get(ARM_KEY)
-        self._session: str | None = None
+        self.session: str | None = None
         self._kinds_told: set[tuple[str, str]] = set()
         self._lessons_told: set[UUID] = set()
 
@@ -145,12 +146,12 @@ class RunMemory:
         for place in (AT_START, AT_ERRORS):
             self._note_lessons(place, lesson_ids_in(metadata, place))
 
-    async def recall(self, said: Sequence[str], session: str | None = None) -> str:
+    async def recall(self, said: Sequence[str], session: str | None = None, *, strict: bool = False) -> str:
         """The text to show before the task, or "". `said` is all that the user has said so far, ending in the task.
 
-        The run's own `session` is left out, here and in later notes, since the model has its turns already.
+        The `session` holds for later notes too. `strict` is that of `Store.recall`.
         """
-        self._session = session
+        self.session = session
         found = Recall()
 
         async def look_up(store: Store) -> None:
@@ -163,6 +164,7 @@ class RunMemory:
                     wait=False,
                     exclude_session=session,
                     shared=self._shared,
+                    strict=strict,
                 )
             except EmbedderError:
                 found = await ask("")  # The pinned lessons need no embedder.
@@ -175,11 +177,14 @@ class RunMemory:
         self._note_shown(found.trace_ids)
         return found.text
 
-    async def pitfall(self, tool_name: str, error: str, trace_id: UUID | None = None) -> str:
+    async def pitfall(
+        self, tool_name: str, error: str, trace_id: UUID | None = None, *, of_any_tool: bool = False
+    ) -> str:
         """The note to follow a failed call's error, or "" if other runs and the tool's lessons add nothing to it.
 
         `error` is the call's whole output. A run is told of each kind, and of its tool's lessons, once. If its earlier
         calls are stored already, give its `trace_id`, so that it is not told of its own fix.
+        With `of_any_tool`, the same error counts from any tool.
         """
 
         async def look_up(store: Store) -> tuple[list[Pitfall], Recall]:
@@ -190,11 +195,11 @@ class RunMemory:
             if self._arm != SHOWN or Capability.LIST not in store.capabilities:
                 return [], lessons
             pitfalls = await store.get_pitfalls(
-                tool_name,
+                None if of_any_tool else tool_name,
                 error=text,
                 user_identifier=self._user,
                 scope=self._scope,
-                exclude_session=self._session,
+                exclude_session=self.session,
                 shared=self._shared,
             )
             return pitfalls, lessons
