@@ -117,6 +117,8 @@ class Action:
             return []
         if self.command is None and _EDITING_WORDS.isdisjoint(self.name_words):
             return []
+        if isinstance(changes := arguments.get("changes"), dict) and self.path is None:  # As Codex logs a patch.
+            return [_edit_in_change(file, change) for file, change in changes.items() if isinstance(change, dict)]
         for text in (self.command, *arguments.values()):
             if isinstance(text, str) and self.path is None and (patched := _edits_in_patch(text)):
                 return patched
@@ -182,6 +184,13 @@ def _edits_in_patch(patch: str) -> list[Edit]:
         _edit(file.strip(), _patch_side(body, "-"), _patch_side(body, "+"))
         for file, body in zip(pieces[::2], pieces[1::2], strict=True)
     ]
+
+
+def _edit_in_change(file: str, change: dict[str, Any]) -> Edit:
+    if isinstance(diff := change.get("unified_diff"), str):
+        return _edit(file, _patch_side(diff[:_LONGEST_PATCH], "-"), _patch_side(diff[:_LONGEST_PATCH], "+"))
+    content = _text_under(_NEW_TEXT, change)
+    return _edit(file, content, "") if change.get("type") == "delete" else _edit(file, "", content)
 
 
 def _patch_side(body: str, sign: str) -> str:
