@@ -49,6 +49,7 @@ nav:
   - index.md
   - tutorial.md
   - Record:
+      - coding-agents.md
       - frameworks.md
       - mcp.md
       - Your own code: recording.md

@@ -6,10 +6,12 @@ from typing import Any
 import typer
 
 from . import (
+    edits,
     effect,
     failures,
     find_summary,
     grade_delete,
+    hooks,
     import_export,
     lessons,
     list_show,
@@ -28,6 +30,7 @@ _COMMANDS: dict[str, tuple[Callable[..., Coroutine[Any, Any, None]], str]] = {
     "list": (list_show.list_traces, "--failed --since 2026-01-01"),
     "show": (list_show.show, "3f2a9c1e --full"),
     "find": (find_summary.find, "K1NW8N --failed"),
+    "edits": (edits.edits, "src/main.py --since 2026-01-01"),
     "summary": (find_summary.summary, "--by metadata.prompt"),
     "failures": (failures.failures, "--since 2026-01-01"),
     "recall": (recall_pitfalls.recall, '"Cancel my flight" --user ann'),
@@ -48,6 +51,7 @@ _COMMANDS: dict[str, tuple[Callable[..., Coroutine[Any, Any, None]], str]] = {
     "ui": (ui.ui, "--store runs.db"),
     "mcp": (mcp_serve.mcp, "--store ~/runs.db --read-only"),
     "serve": (mcp_serve.serve, "--store runs.db --redact"),
+    "hook": (hooks.hook, "claude --store ~/runs.db"),
 }
 
 
@@ -56,6 +60,7 @@ def build_app() -> typer.Typer:
     for name, (command, example) in _COMMANDS.items():
         app.command(name, epilog=epilog(f"reasoning-memory {name} {example}"))(blocking(command))
     app.add_typer(lessons.build_app(), name="lessons")
+    app.add_typer(hooks.build_app(), name="hooks")
     app.add_typer(tokens.build_app(), name="tokens")
     return app
 

@@ -48,6 +48,12 @@ def confirmation(runs: int, or_more: bool, last: datetime) -> str:
     return f"Confirmed by {runs}{' or more' * or_more} runs, last on {last.date()}."
 
 
+def confirming_runs(fix: str) -> int:
+    """The count in the `confirmation` that ends a pitfall's fix."""
+    counts = re.findall(r"Confirmed by (\d+)", fix)
+    return int(counts[-1]) if counts else 0
+
+
 def _remedies(fix: Fix) -> list[str]:
     """In order, with all the edits of one file as one."""
     remedies: dict[str | UUID, Edit | Action] = {}

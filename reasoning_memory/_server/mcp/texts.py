@@ -12,11 +12,14 @@ from ..._model.records import Hit, Pitfall, ReasoningStep, ReasoningTrace
 from ..._model.turns import TurnData, own_action, own_observation, readable
 from ..._model.values import as_text, one_line, to_json
 from ..._recall.pitfall_wording import fix_line
+from ...integrations._coding.edits import EditingRun, diff_lines
 
 #: The most stored text in one result: about 2,000 tokens.
 PAGE_SIZE = 8000
 _VALUE_LENGTH = 600
 _SUMMARY_LENGTH = 200
+_MOST_EDITS = 3
+_MOST_EDITED_LINES = 3
 # JSON escapes a newline, but not these.
 _LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
 
@@ -41,6 +44,16 @@ def hit_lines(hit: Hit) -> str:
     place = f" in step {hit.step_number}" if hit.step_number else ""
     match = _lines([(f"Match{place} (score {hit.score:.2f})", hit.excerpt)], _SUMMARY_LENGTH)
     return "\n".join([run_lines(hit.trace), *match])
+
+
+def edit_lines(run: EditingRun) -> str:
+    """Likewise, with the run's first edits of a file."""
+    values: list[Labelled] = [("Task", run.trace.task)]
+    for step_number, tool_name, edit in run.edits[:_MOST_EDITS]:
+        values.append((f"Edit in step {step_number}", f"{tool_name} {edit.file}"))
+        values += [("Line", line) for line in diff_lines(edit, _MOST_EDITED_LINES)]
+    values.append(("Further edits", len(run.edits[_MOST_EDITS:])))
+    return "\n".join([_heading(run.trace), *_lines(values, _SUMMARY_LENGTH)])
 
 
 def pitfall_lines(pitfall: Pitfall) -> str:

@@ -12,6 +12,7 @@ from ..._model.turns import action_text, observation_text, without_empty
 from ..._model.values import clip
 from ..._store import local
 from ..._store.store import Store
+from ...integrations._coding.edits import runs_that_edited
 from . import texts
 
 _NotBlank = Field(pattern=r"\S")
@@ -61,6 +62,9 @@ class Tools:
         status: Annotated[Status | None, Field(description='"unknown" is a run that ended with no verdict.')] = None,
         tool: Annotated[str | None, Field(description="Only runs that called this tool.")] = None,
         failed_tool: Annotated[str | None, Field(description="Only runs in which this tool failed.")] = None,
+        edited_file: Annotated[
+            str | None, Field(description="In place of a query: a file's name, or its path in the repository.")
+        ] = None,
         since: Annotated[str | None, Field(description="Only runs from this time on, such as 2026-01-31.")] = None,
         until: Annotated[str | None, Field(description="Only runs up to this time. Times are UTC.")] = None,
         limit: Annotated[int, Field(ge=1, le=20)] = 5,
@@ -68,7 +72,8 @@ class Tools:
         """Call this to answer a question about the past, such as "when did we last change this file?".
 
         It searches all of each run, by words and by meaning, and gives the best matches with their ids. With no query
-        it lists the newest runs. To prepare for a task, call recall instead.
+        it lists the newest runs. With edited_file it gives the newest runs that edited that file, and their edits.
+        To prepare for a task, call recall instead.
         """
         # Models often send "" for an argument that they mean to leave out.
         filters = Filters(
@@ -80,6 +85,11 @@ class Tools:
             since=check.moment(since or None, "since"),
             until=check.end_of(until or None, "until"),
         )
+        if edited_file:
+            if query.strip() and query.strip() not in edited_file:
+                raise InvalidInputError("Give either a query or edited_file, and not both.")
+            editing = await runs_that_edited(self._store, edited_file, limit, **filters)
+            return _runs_text([texts.edit_lines(run) for run in editing])
         if not query.strip():
             newest = await self._store.list_traces(limit=limit, **filters)
             return _runs_text([texts.run_lines(trace) for trace in newest])
