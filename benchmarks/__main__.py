@@ -37,6 +37,7 @@ SUITES = (
     "frameworks",
     "ways_in",
     "startup",
+    "hooks",
     "suggestions",
     "suggestion_speed",
     "precision",
