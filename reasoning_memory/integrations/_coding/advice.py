@@ -42,8 +42,9 @@ def advise(options: Options, event: Event, session: SessionState, error: str) ->
     # did not heed, is news beside the error.
     reader = f"{event.text('agent_id')} "
     text = without_repeats(text, lambda entry: session.add(state.SHOWN, reader + entry))
-    if facts := without_empty(recalled=memory.recalled if text else None):
-        about = event.text("tool_use_id") if error else event.text("prompt").strip()
+    # A withheld session notes the lessons that it would have been shown, so that their effect can be measured.
+    if facts := memory.lessons | without_empty(recalled=memory.recalled if text else None):
+        about = (event.text("tool_use_id") or error) if error else event.text("prompt").strip()
         session.add(state.ADVISED, about, facts)
     return text
 

@@ -134,7 +134,7 @@ class _Recorder:
         failed = [str(call.metadata.get("call_id")) for call in calls_of(trace) if call.status in FAILED_STATUSES]
         for key in dict.fromkeys(["", *(prompt.strip() for prompt in prompts), *failed]):
             memory.continue_from(memory.draw | (self._session.get(state.ADVISED, key) or {}))
-        return memory.draw | without_empty(recalled=memory.recalled)
+        return memory.draw | memory.lessons | without_empty(recalled=memory.recalled)
 
     async def _write(self, runs: list[LoggedRun], before: _Progress) -> dict[str, int]:
         """Gives where each run starts that the store has taken."""

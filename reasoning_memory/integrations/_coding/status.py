@@ -14,6 +14,7 @@ from pathlib import Path
 from ..._embedding.local import is_downloaded
 from ..._model.errors import InvalidInputError, ReasoningMemoryError
 from ..._runtime.repository import scope_of_folder
+from ..._runtime.urls import SERVER_SCHEMES
 from . import state
 from .options import Options, default_store, parse
 from .passwords import shown_url
@@ -49,7 +50,7 @@ async def status_of(program: Program, store: str | None = None) -> list[Row]:
     rows += await _of_store(options)
     if options.holdout:
         rows.append(("holdout", f"{options.holdout:.0%} of sessions are shown nothing"))
-    if options.embedder == "local" and not is_downloaded():
+    if options.embedder == "local" and not options.store.startswith(SERVER_SCHEMES) and not is_downloaded():
         rows.append(("model", "not downloaded yet, so prompts are matched by their words; each recorded turn tries"))
     for label, slot in (("last event", state.EVENT), ("last recorded", state.RECORDED), ("last error", state.ERROR)):
         rows.append((label, _described(state.latest(program, slot))))
