@@ -6,7 +6,7 @@ import typer
 
 from .._model import checks as check
 from .._model.errors import InvalidInputError, NotFoundError
-from .._model.lessons import Lesson, LessonChanges
+from .._model.lessons import Lesson, LessonChanges, lesson_by_prefix
 from .._model.values import one_line
 from .._runtime.terminal import inert
 from .._store.connect import open_store
@@ -142,14 +142,9 @@ async def delete(
 
 async def find_lesson(store: Store, prefix: str) -> Lesson:
     """The one lesson, retired or not, whose id starts so."""
-    if not prefix:
-        raise InvalidInputError("The lesson id is empty.")
-    found = [lesson for lesson in await store.list_lessons(retired=None) if str(lesson.id).startswith(prefix.lower())]
-    if not found:
-        raise NotFoundError(f"There is no lesson with the id {prefix!r}. `reasoning-memory lessons list` gives them.")
-    if len(found) > 1:
-        raise InvalidInputError(f"{prefix!r} is ambiguous: it starts {found[0].id} and {found[1].id}.")
-    return found[0]
+    if found := lesson_by_prefix(await store.list_lessons(retired=None), prefix):
+        return found
+    raise NotFoundError(f"There is no lesson with the id {prefix!r}. `reasoning-memory lessons list` gives them.")
 
 
 def build_app() -> typer.Typer:

@@ -1,10 +1,12 @@
 """A taught lesson: a record of its own, unlike the note that `grade` leaves on one run."""
 
+from collections.abc import Iterable
 from typing import TypedDict
 from uuid import UUID, uuid4
 
 from pydantic import Field
 
+from .errors import InvalidInputError
 from .records import Model, Time, now
 from .values import clip
 
@@ -56,3 +58,13 @@ class LessonChanges(TypedDict, total=False):
     pinned: bool
     retired: bool
     accepted: bool
+
+
+def lesson_by_prefix(lessons: Iterable[Lesson], prefix: str) -> Lesson | None:
+    """The one whose id starts so, if any. Raises `InvalidInputError` if the prefix is empty or ambiguous."""
+    if not prefix:
+        raise InvalidInputError("The lesson id is empty.")
+    found = [lesson for lesson in lessons if str(lesson.id).startswith(prefix.lower())]
+    if len(found) > 1:
+        raise InvalidInputError(f"{prefix!r} is ambiguous: it starts {found[0].id} and {found[1].id}.")
+    return found[0] if found else None

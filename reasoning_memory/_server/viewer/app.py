@@ -24,12 +24,15 @@ from .pages import (
     error,
     failures,
     grading,
+    lessons,
     overview,
     pitfalls,
     recall,
     run,
     runs,
     similar,
+    subjects,
+    teaching,
     tools,
 )
 from .rendering import Viewer
@@ -78,6 +81,8 @@ def build_app(store: Store, hosts: Sequence[str] = ("127.0.0.1", "localhost"), u
         "/count": runs.count_hits,
         "/overview": overview.show,
         "/overview/effect": effect.show,
+        "/overview/subjects": subjects.show,
+        "/overview/subjects/{id}": subjects.show_one,
         "/runs/{id}": run.show,
         "/runs/{id}/similar": similar.show,
         "/runs/{id}/next": grading.go_to_next,
@@ -87,12 +92,19 @@ def build_app(store: Store, hosts: Sequence[str] = ("127.0.0.1", "localhost"), u
         "/pitfalls": pitfalls.show,
         "/failures": failures.show,
         "/recall": recall.show,
+        "/lessons": lessons.show_list,
+        "/lessons/new": teaching.show_new,
+        "/lessons/{id}": teaching.show,
+        "/lessons/{id}/twins": lessons.show_twins,
+        "/lessons/{id}/runs": lessons.show_runs,
     }
     forms = {
         "/runs/{id}/changes": run.changes,
         "/runs/{id}/grade": grading.grade,
         "/runs/{id}/undo": grading.undo,
         "/runs/{id}/delete": deleting.delete,
+        "/lessons/new": teaching.teach,
+        "/lessons/{id}": teaching.change,
     }
     return Starlette(
         routes=[

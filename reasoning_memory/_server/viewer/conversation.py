@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from ..._model.labels import TAUGHT_LESSONS_KEY
 from ..._model.own_ending import OWN_ENDING_KEY, SOURCE_SUCCESS
 from ..._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace
 from ..._model.turns import AS_SENT_KEY, TurnData, as_list, closing_messages
@@ -11,7 +12,7 @@ from ...formats._fields import split_content
 # What the conversation and the facts above it show already, or what only the importer needs.
 _SHOWN_OF_A_RUN = {
     *("system_prompt", "closing_messages", "attachments", "steps_before_task"),
-    *("recalled", SOURCE_SUCCESS, OWN_ENDING_KEY, UNTIMED_KEY),
+    *("recalled", TAUGHT_LESSONS_KEY, SOURCE_SUCCESS, OWN_ENDING_KEY, UNTIMED_KEY),
 }
 _SHOWN_OF_A_STEP = {
     *("content", "user_message", "preceding_messages", "attachments", "observations"),

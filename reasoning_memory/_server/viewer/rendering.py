@@ -2,6 +2,7 @@
 
 from functools import partial
 from typing import Any
+from urllib.parse import parse_qsl
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
@@ -127,6 +128,17 @@ class Viewer:
     def call_url(self, trace: ReasoningTrace, placed: PlacedCall, origin: Selection | None = None) -> str:
         """The run's page, opened at one call."""
         return f"{self.run_url(trace, origin, step=placed.step.step_number)}#{placed.anchor}"
+
+
+async def form_of(request: Request) -> dict[str, str]:
+    """The fields that a form sent, with plain line breaks."""
+    fields = parse_qsl((await request.body()).decode("utf-8", "replace"), keep_blank_values=True)
+    return {name: as_sent(value) for name, value in fields}
+
+
+def as_sent(text: str) -> str:
+    """A browser changes a field's line breaks, and any NUL in it."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
 
 
 def see_other(url: str) -> Response:

@@ -12,6 +12,8 @@ FORM_ROLES: dict[str, Role] = {
     "/runs/{id}/changes": "read",
     "/runs/{id}/grade": "write",
     "/runs/{id}/undo": "write",
+    "/lessons/new": "write",
+    "/lessons/{id}": "write",
 }
 _PATTERNS = {compile_path(path)[0]: role for path, role in FORM_ROLES.items()}
 

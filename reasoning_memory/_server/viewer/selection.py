@@ -15,7 +15,7 @@ from ..._store.store import Store
 
 _METADATA = "metadata."
 #: The filters that a summary can take too.
-_FILTERS = ("outcome", "tool", "failed_tool", "session", "user", "scope", "message_id", "since", "until")
+_FILTERS = ("outcome", "tool", "failed_tool", "session", "user", "scope", "message_id", "lesson_id", "since", "until")
 _OTHERS = ("q", "by", "page", "error_kind", "lacks")
 
 
@@ -128,6 +128,7 @@ class Selection:
             metadata=metadata,
             scope=check.optional_name(self.get("scope") or None, "The scope"),
             message_id=check.optional_name(self.get("message_id").strip() or None, "The message id"),
+            lesson_id=self.get("lesson_id") or None,
         )
 
 

@@ -10,5 +10,6 @@ from ..rendering import Viewer
 
 async def show(viewer: Viewer, request: Request, error: Exception) -> Response:
     """Where the store lacks a capability, it says all that the store cannot show."""
-    problem = None if isinstance(error, NotSupportedError) else message_of(error)
+    lacks_capability = isinstance(error, NotSupportedError) and not request.url.path.startswith("/lessons")
+    problem = None if lacks_capability else message_of(error)
     return await viewer.page(request, "error", status_of(error), problem=problem)

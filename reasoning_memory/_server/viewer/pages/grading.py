@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from urllib.parse import parse_qsl
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -15,7 +14,7 @@ from ...._runtime.terminal import inert
 from ...._store.store import Store
 from .. import figures, listing
 from ..notices import Notice
-from ..rendering import Viewer, see_other
+from ..rendering import Viewer, as_sent, form_of, see_other
 from ..selection import Selection
 
 _VERDICTS = {"success": True, "failed": False, "unknown": None}
@@ -34,7 +33,7 @@ async def grade(viewer: Viewer, request: Request) -> Response:
 
     With `whole=session`, the verdict goes on every run that this run's user has in its session.
     """
-    form = await _form_of(request)
+    form = await form_of(request)
     verdict = check.choice(form.get("verdict"), "verdict", *_TOLD)
     # Without its steps, since the notice keeps it.
     before = (await viewer.trace_asked_for(request)).model_copy(update={"steps": []})
@@ -58,7 +57,7 @@ async def grade(viewer: Viewer, request: Request) -> Response:
 
 async def undo(viewer: Viewer, request: Request) -> Response:
     """The form has `notice`, the key of the notice that told of the grade. Its lesson goes back into the box."""
-    notice = viewer.notices.get((await _form_of(request)).get("notice", ""))
+    notice = viewer.notices.get((await form_of(request)).get("notice", ""))
     if not (notice and notice.before and notice.after):
         raise InvalidInputError(
             "That grade can no longer be undone. Open the run, and grade it again or remove its grade."
@@ -94,7 +93,7 @@ async def go_to_next(viewer: Viewer, request: Request) -> Response:
 
 def _conflict(run: ReasoningTrace, lesson: str | None, shown: str | None) -> Notice | None:
     """The refusal, if the lesson would replace one that was written since the page was opened, as in another tab."""
-    if lesson is None or shown is None or not run.lesson or _as_sent(run.lesson) in (shown, lesson):
+    if lesson is None or shown is None or not run.lesson or as_sent(run.lesson) in (shown, lesson):
         return None
     text = (
         f"Nothing was saved, since the lesson was changed elsewhere. It now reads “{inert(run.lesson)}”. "
@@ -122,16 +121,6 @@ async def _grade_session(viewer: Viewer, run: ReasoningTrace, verdict: str, less
     if replaced := next((old.lesson for old, new in others if old.lesson != new.lesson), None):
         text = f"Replaced the first run's lesson, “{inert(replaced)}”. {text}"
     return Notice(text, run, after, others)
-
-
-async def _form_of(request: Request) -> dict[str, str]:
-    fields = parse_qsl((await request.body()).decode("utf-8", "replace"), keep_blank_values=True)
-    return {name: _as_sent(value) for name, value in fields}
-
-
-def _as_sent(text: str) -> str:
-    """A browser changes a field's line breaks, and any NUL in it."""
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
 
 
 async def _to_ungraded(

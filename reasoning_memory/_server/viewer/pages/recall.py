@@ -9,6 +9,7 @@ from ...._store import local
 from ..problems import message_of, status_of
 from ..rendering import Viewer
 from ..selection import whole_number
+from ..taught import lessons_with
 
 _DEFAULTS = {"task": "", "user": "", "scope": "", "exclude_session": "", "examples": "3", "max_chars": "4000"}
 
@@ -32,4 +33,7 @@ async def show(viewer: Viewer, request: Request) -> Response:
     except (EmbedderError, InvalidInputError) as error:
         problem, status = message_of(error), status_of(error)
     sources = [trace for id in recalled.trace_ids if (trace := await viewer.store.get_trace(id))]
-    return await viewer.page(request, "recall", status, form=form, problem=problem, text=recalled.text, sources=sources)
+    lessons = [noted.lesson for noted in await lessons_with(viewer.store, recalled.lesson_ids) if noted.lesson]
+    return await viewer.page(
+        request, "recall", status, form=form, problem=problem, text=recalled.text, sources=sources, lessons=lessons
+    )

@@ -23,6 +23,7 @@ from ..conversation import is_delegated, lead_agent, steps_before_task
 from ..highlighting import pattern_for
 from ..rendering import Viewer
 from ..selection import Selection, whole_number
+from ..taught import Noted, lessons_noted_by
 
 STEPS_AT_ONCE = 1000
 _MOST_RECALLED = 50
@@ -41,7 +42,7 @@ class Part(NamedTuple):
 async def show(viewer: Viewer, request: Request) -> Response:
     """With `step`, it shows the thousand steps that hold that one, and there marks what was searched for."""
     trace = await viewer.trace_asked_for(request)
-    recalled = await _recalled(viewer, trace)
+    recalled, noted = await _recalled(viewer, trace), await lessons_noted_by(viewer.store, trace)
     is_live = viewer.is_running(trace)
     return await viewer.page(
         request,
@@ -49,7 +50,7 @@ async def show(viewer: Viewer, request: Request) -> Response:
         trace=trace,
         origin=Selection.behind(request),
         is_live=is_live,
-        parts=await in_thread(partial(_parts, viewer, request, trace, recalled, is_live)),
+        parts=await in_thread(partial(_parts, viewer, request, trace, recalled, noted, is_live)),
         neighbours=await _neighbours(viewer, trace),
     )
 
@@ -58,10 +59,10 @@ async def changes(viewer: Viewer, request: Request) -> Response:
     """It changes nothing, and is a POST only because the versions would not fit a URL."""
     known = set((await request.body()).decode("latin-1").split())
     trace = await viewer.trace_asked_for(request)
-    recalled = await _recalled(viewer, trace)
+    recalled, noted = await _recalled(viewer, trace), await lessons_noted_by(viewer.store, trace)
 
     def answer() -> dict[str, Any]:
-        parts = _parts(viewer, request, trace, recalled, with_versions=True).values()
+        parts = _parts(viewer, request, trace, recalled, noted, with_versions=True).values()
         return {
             "changed": [
                 {"id": part.id, "version": part.version, "html": part.render()}
@@ -80,6 +81,7 @@ def _parts(
     request: Request,
     trace: ReasoningTrace,
     recalled: dict[UUID, ReasoningTrace | None],
+    noted: list[Noted],
     with_versions: bool,
 ) -> dict[str, Part]:
     """By id, with the steps in order."""
@@ -97,7 +99,7 @@ def _parts(
 
     around = {
         "facts": macros.facts(trace, origin, errors, shown, STEPS_AT_ONCE),
-        "opening": macros.opening(trace, recalled, shown, outside_steps),
+        "opening": macros.opening(trace, recalled, noted, shown, outside_steps),
         "ending": macros.ending(trace, origin, shown, STEPS_AT_ONCE, outside_steps),
         "details": macros.details(trace),
     }
