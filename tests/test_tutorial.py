@@ -16,8 +16,8 @@ ID_ON_THE_PAGE = "26b06e9d"
 
 
 def without_figures(text):
-    """Times and scores differ from one machine to the next."""
-    return re.sub(r"\d+ ms|\b0\.\d\d\b", "N", text)
+    """Times differ from one machine to the next."""
+    return re.sub(r"\d+ ms", "N", text)
 
 
 @pytest.mark.slow
@@ -32,7 +32,7 @@ def test_the_tutorial_goes_as_written():
     for command, expected in steps:
         line = command.replace(ID_ON_THE_PAGE, real_id)
         done = subprocess.run(line, shell=True, env=environment, capture_output=True, text=True, check=True)
-        if " find " in command:
-            real_id = done.stdout.splitlines()[1].split()[0]
+        if command.endswith(" failures"):
+            real_id = re.search(r"^  failed +(\w+)", done.stdout, re.M)[1]
         printed = without_figures(done.stdout.replace(real_id, ID_ON_THE_PAGE))
         assert doctest.OutputChecker().check_output(without_figures(expected), printed, doctest.ELLIPSIS), printed
