@@ -223,6 +223,17 @@ class Summary(Model):
     completion_tokens: int = 0
     #: Over the runs that have ended and whose duration is known; None if there is none.
     mean_duration_ms: float | None = None
+    #: The runs that `mean_duration_ms` is taken over.
+    timed_runs: int = 0
+    #: The runs that recorded any tokens.
+    runs_with_tokens: int = 0
+    #: Prompt and completion tokens per run, over those that recorded any; None if none did.
+    mean_tokens: float | None = None
+    #: The sample's standard deviations, over the same runs as the means. None for fewer than two runs, or if the
+    #: backend's index does not give them.
+    stdev_tool_calls: float | None = None
+    stdev_tokens: float | None = None
+    stdev_duration_ms: float | None = None
 
 
 class Recall(Model):

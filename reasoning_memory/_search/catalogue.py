@@ -58,6 +58,10 @@ class Catalogue:
         user = users.pop() if len(users) == 1 else None
         return await self.current_index(user) or ScanningIndex(self._scan_source, queries)
 
+    def scan_for(self, query: TraceQuery) -> RunIndex:
+        """An index that reads the runs themselves, for what the backend's own cannot tell."""
+        return ScanningIndex(self._scan_source, [query])
+
     def as_indexed(self, query: TraceQuery) -> TraceQuery:
         """The query without the filters that the backend's own index is too old to apply."""
         if self.backend.run_index is None:

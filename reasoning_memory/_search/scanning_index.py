@@ -13,7 +13,7 @@ from .._model.records import ReasoningTrace, duration_ms_of
 from ..backend import (
     Backend,
     Closeness,
-    GroupTotals,
+    GroupSums,
     RunEntry,
     RunIndex,
     RunWords,
@@ -94,8 +94,8 @@ class ScanningIndex(RunIndex):
             found += [Closeness(id, number, float(row @ vector)) for id, number, row in rows if row is not None]
         return found
 
-    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupTotals]:
-        groups: dict[str, GroupTotals] = {}
+    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupSums]:
+        groups: dict[str, GroupSums] = {}
         async for trace in self._source.traces(query):
             add_totals(groups, _totals_of(trace, by))
         return list(groups.values())
@@ -115,22 +115,27 @@ class ScanningIndex(RunIndex):
         return [(id, passage.step_number, known[passage.id]) for id, passage in passages]
 
 
-def add_totals(groups: dict[str, GroupTotals], row: GroupTotals) -> None:
+def add_totals(groups: dict[str, GroupSums], row: GroupSums) -> None:
     """Adds the row to the group that has an equal key. `groups` is keyed by the canonical text of the keys."""
     key = canonical(row.key)
     if earlier := groups.get(key):
-        row = GroupTotals._make([earlier.key, *map(sum, zip(earlier[1:], row[1:], strict=True))])
+        row = GroupSums._make([earlier.key, *map(sum, zip(earlier[1:], row[1:], strict=True))])
     groups[key] = row
 
 
-def _totals_of(trace: ReasoningTrace, by: str | None) -> GroupTotals:
-    duration_ms = duration_ms_of(trace)
-    return GroupTotals(
+def _totals_of(trace: ReasoningTrace, by: str | None) -> GroupSums:
+    counts, duration_ms = counts_of(trace), duration_ms_of(trace)
+    tokens = counts.prompt_tokens + counts.completion_tokens
+    return GroupSums(
         group_key(trace, by),
         1,
         int(trace.success is True),
         int(trace.success is False),
-        *counts_of(trace),
+        *counts,
         timed_runs=int(duration_ms is not None),
         total_duration_ms=duration_ms or 0,
+        runs_with_tokens=int(tokens > 0),
+        squared_tool_calls=counts.tool_calls**2,
+        squared_tokens=tokens**2,
+        squared_duration_ms=(duration_ms or 0) ** 2,
     )

@@ -50,9 +50,9 @@ class FindingMethods:
         """Counts the runs that pass the filters, with their verdicts, calls, tokens and mean duration.
 
         Args:
-            by: None gives one row for all. "day" (in UTC), "session", "user", "error_kind" or "metadata.KEY" gives a
-                row for each value, and one with the key None for runs that have none. Days come in order, and other
-                groups with the largest first.
+            by: None gives one row for all. "day", "week", "session", "user", "error_kind" or "metadata.KEY" gives a
+                row for each value, and one with the key None for runs that have none. Days and weeks are in UTC and
+                come in order, and a week's key is its Monday. Other groups come with the largest first.
             filters: Those of `find`.
 
         Raises:

@@ -33,7 +33,7 @@ from ._rows import (
     step_row,
     trace_row,
 )
-from ._run_index import Closeness, GroupTotals, RunIndex, metadata_group_key
+from ._run_index import Closeness, GroupSums, GroupTotals, RunIndex, metadata_group_key
 from ._vectors import PASSAGE_MARK, Backlog, EmbedderId, Lease, Pending, Vector, VectorPlan, needs_new_vector
 
 __all__ = [
@@ -51,6 +51,7 @@ __all__ = [
     "Failure",
     "FailureIndex",
     "FailureQuery",
+    "GroupSums",
     "GroupTotals",
     "Lease",
     "Merge",

@@ -38,6 +38,25 @@ class GroupTotals(NamedTuple):
     total_duration_ms: float
 
 
+class GroupSums(NamedTuple):
+    """A `GroupTotals` with four more sums, for means that leave out unknown values and for intervals."""
+
+    key: Any
+    runs: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    tool_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    timed_runs: int = 0
+    total_duration_ms: float = 0
+    runs_with_tokens: int = 0
+    #: Each run's value, squared, and added up. A run's tokens are its prompt's and its completion's together.
+    squared_tool_calls: float = 0
+    squared_tokens: float = 0
+    squared_duration_ms: float = 0
+
+
 def metadata_group_key(by: str, metadata: str | None) -> Any:
     """The key of a group by "metadata.KEY". A facet is only a hash, so it is read from the row of one of the group."""
     return from_json(metadata or "{}").get(by.removeprefix("metadata."))
@@ -106,8 +125,11 @@ class RunIndex(ABC):
         """For each of the runs that has any vector, at least the closest of its task, steps and passages."""
 
     @abstractmethod
-    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupTotals]:
-        """A row for each group, in any order. `by` and the keys are those of `Store.summarize`."""
+    async def totals(self, by: str | None, query: TraceQuery) -> Sequence[GroupSums | GroupTotals]:
+        """A row for each group, in any order. `by` and the keys are those of `Store.summarize`, but for "week".
+
+        Give `GroupSums`. A `GroupTotals` does not say how many runs have tokens, so if any do, the core reads them all.
+        """
 
     async def failure_totals(
         self, tool_names: Collection[str] | None, pattern: str | None, user_identifier: str | None

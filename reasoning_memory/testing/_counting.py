@@ -85,11 +85,12 @@ class CountingContract(Fixtures):
         assert (await client.summarize(), await client.summarize("day")) == ([Summary()], [])
         await client.put_traces(runs := _five_runs(session))
         counts: dict[str, Any] = {"runs": 5, "succeeded": 2, "failed": 1, "success_rate": 2 / 3, "tool_calls": 6}
-        assert await client.summarize() == [
-            Summary(**counts, prompt_tokens=45, completion_tokens=4, mean_duration_ms=3000)
-        ]
+        counts |= {"prompt_tokens": 45, "completion_tokens": 4, "mean_duration_ms": 3000}
+        (total,) = await client.summarize()
+        assert total.model_dump(include=set(counts)) == counts
         groups: dict[str, list[tuple[Any, int, float | None]]] = {
             "day": [("2025-12-31", 1, 1), ("2026-01-01", 2, 0), ("2026-01-02", 2, 1)],
+            "week": [("2025-12-29", 5, 2 / 3)],
             "session": [("other", 3, 1), (session, 2, 0.5)],
             "user": [(None, 3, 1), ("ann", 2, 0.5)],
             "error_kind": [(None, 4, 1), ("slow", 1, 0)],
@@ -106,6 +107,22 @@ class CountingContract(Fixtures):
         for bad in ("tool", "metadata."):
             with pytest.raises(InvalidInputError, match="grouped by"):
                 await client.summarize(bad)
+
+    async def test_a_summarys_means_leave_out_the_runs_that_lack_a_value(self, client: Store, session: str) -> None:
+        if await refuses(client, Capability.LIST, "summarize"):
+            return
+        runs = [made(session, "@0", 0, ["x"] * calls) for calls in (0, 1, 2, 5)]
+        for run, tokens, seconds in zip(runs, (900, 1100, 0, 0), (None, 1, 2, 3), strict=True):
+            run.metrics = {"prompt_tokens": tokens - 100, "completion_tokens": 100} if tokens else {}
+            run.completed_at = None if seconds is None else run.started_at + timedelta(seconds=seconds)
+        await client.put_traces(runs)
+        for by in (None, "session", "metadata.none"):
+            (row,) = await client.summarize(by)
+            assert (row.runs_with_tokens, row.mean_tokens, row.stdev_tokens) == (2, 1000, 141.421)
+            assert (row.timed_runs, row.mean_duration_ms, row.stdev_duration_ms) == (3, 2000, 1000)
+            assert row.stdev_tool_calls == 2.16
+        await client.add_step(runs[2].id, metadata={"usage": {"prompt_tokens": 4000}})
+        assert (await client.summarize())[0].mean_tokens == 2000
 
     async def test_statistics_can_be_one_users(self, client: Store, session: str) -> None:
         if await refuses(client, Capability.STATS, "get_tool_stats"):

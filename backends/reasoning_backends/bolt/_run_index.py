@@ -7,7 +7,7 @@ from uuid import UUID
 from reasoning_memory.backend import (
     Closeness,
     Facet,
-    GroupTotals,
+    GroupSums,
     RunIndex,
     RunWords,
     TraceQuery,
@@ -117,22 +117,25 @@ class BoltRunIndex(RunIndex):
         )
         return [Closeness(UUID(id), step_number, cosine) for id, step_number, cosine in rows[0][0]]
 
-    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupTotals]:
+    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupSums]:
         where, parameters = conditions(query)
         rows = await self._server.run(
             f"""MATCH (t:ReasoningTrace) WHERE {" AND ".join(["t.index_counts IS NOT NULL", *where])}
+            WITH t, t.index_counts[1] + t.index_counts[2] AS tokens,
+                ({micros_of("t.completed_at")} - {micros_of("t.started_at")}) / 1000.0 AS duration_ms
             WITH {_GROUPS.get(by, _METADATA_GROUP)} AS shared, min(elementId(t)) AS first, [count(*),
                 count(CASE WHEN t.success THEN 1 END), count(CASE WHEN NOT t.success THEN 1 END),
                 sum(t.index_counts[0]), sum(t.index_counts[1]), sum(t.index_counts[2]),
-                count(CASE WHEN t.completed_at <> t.started_at THEN 1 END),
-                sum(({micros_of("t.completed_at")} - {micros_of("t.started_at")}) / 1000.0)] AS sums
+                count(CASE WHEN t.completed_at <> t.started_at THEN 1 END), sum(duration_ms),
+                count(CASE WHEN tokens > 0 THEN 1 END),
+                sum(t.index_counts[0] ^ 2), sum(tokens ^ 2), sum(duration_ms ^ 2)] AS sums
             MATCH (t) WHERE elementId(t) = first
             RETURN collect([shared, CASE WHEN $by_metadata THEN t.metadata END, sums])""",
             group=f"{Facet.of(by or '', None).name:x}:",
             by_metadata=by not in _GROUPS,
             **parameters,
         )
-        return [GroupTotals(_key(by, shared, metadata), *sums) for shared, metadata, sums in rows[0][0]]
+        return [GroupSums(_key(by, shared, metadata), *sums) for shared, metadata, sums in rows[0][0]]
 
 
 def _key(by: str | None, shared: Any, metadata: str | None) -> Any:

@@ -7,7 +7,7 @@ from uuid import UUID
 from reasoning_memory.backend import (
     Closeness,
     Facet,
-    GroupTotals,
+    GroupSums,
     RunIndex,
     RunWords,
     TraceQuery,
@@ -93,18 +93,21 @@ class PostgresRunIndex(RunIndex):
     async def closeness(self, vector: Vector, ids: Sequence[UUID]) -> list[Closeness]:
         return await self._server.read_once(lambda db: search.closeness(db, vector, list(ids)))
 
-    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupTotals]:
+    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupSums]:
         where, parameters = selection(query)
         sql = f"""SELECT (SELECT metadata FROM $store.traces WHERE id = first::uuid), groups.* FROM (
             SELECT {"NULL" if by in _GROUPS else "min(t.id::text)"} AS first, {_GROUPS.get(by, _METADATA_GROUP)},
                 count(*), count(*) FILTER (WHERE t.success), count(*) FILTER (WHERE NOT t.success),
                 sum(e.tool_calls)::bigint, sum(e.prompt_tokens)::bigint, sum(e.completion_tokens)::bigint,
                 count(nullif(t.completed_at, t.started_at)),
-                coalesce(1000 * sum(extract(epoch FROM t.completed_at - t.started_at)), 0)::float8
+                coalesce(1000 * sum(extract(epoch FROM t.completed_at - t.started_at)), 0)::float8,
+                count(*) FILTER (WHERE e.prompt_tokens + e.completion_tokens > 0),
+                sum(e.tool_calls::float8 ^ 2), sum((e.prompt_tokens + e.completion_tokens)::float8 ^ 2),
+                coalesce(sum((1000 * date_part('epoch', t.completed_at - t.started_at)) ^ 2), 0)
             FROM $store.traces t JOIN $store.run_entries e ON e.trace_id = t.id WHERE {where} GROUP BY 2) groups"""
         rows = await self._server.read(lambda db: db.rows(sql, **parameters, group=Facet.of(by or "", None).name))
         return [
-            GroupTotals(shared if by is None or by in _GROUPS else metadata_group_key(by, metadata), *sums)
+            GroupSums(shared if by is None or by in _GROUPS else metadata_group_key(by, metadata), *sums)
             for metadata, _, shared, *sums in rows
         ]
 

@@ -48,6 +48,11 @@ def store_entries(db: Connection, drafts: Sequence[Draft]) -> None:
     db.executemany(
         "INSERT INTO run_counts VALUES (?, ?, ?, ?)", [(draft.key, *draft.entry.counts) for draft in current]
     )
+    # Clients that hold a run's counts in memory learn from this log that they have changed.
+    db.execute(
+        f"REPLACE INTO trace_filters SELECT NULL, key, success, user_identifier FROM traces WHERE key {IN_LIST}",
+        list_parameter(keys),
+    )
     db.executemany(
         "INSERT INTO run_facets VALUES (?, ?, ?, ?)",
         [(*facet, draft.started_at, draft.key) for draft in current for facet in draft.entry.facets],

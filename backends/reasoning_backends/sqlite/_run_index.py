@@ -1,21 +1,19 @@
 """The index behind `find`, `summarize` and the newer filters."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from reasoning_memory.backend import (
     Closeness,
-    Facet,
-    GroupTotals,
+    GroupSums,
     RunIndex,
     RunWords,
     TraceQuery,
     Vector,
     VectorQuery,
-    from_micros,
-    metadata_group_key,
 )
 from reasoning_memory.backend.sqlite_file import IN_LIST, SqliteFile, list_parameter
 
@@ -26,17 +24,7 @@ from ._filters import run_size, selection
 
 if TYPE_CHECKING:
     from ._search import Searcher
-
-_DAY = 86_400_000_000
-_GROUPS = {
-    None: "NULL",
-    # The start of the day. Spelled out, since % keeps the sign of a time before 1970.
-    "day": f"t.started_at - (t.started_at % {_DAY} + {_DAY}) % {_DAY}",
-    "session": "+t.session_id",
-    "user": "+t.user_identifier",
-    "error_kind": "t.error_kind",
-}
-_METADATA_GROUP = "(SELECT value FROM run_facets INDEXED BY facets_by_trace WHERE trace = t.key AND name = :group)"
+    from ._totals import Summer
 
 
 class SqliteRunIndex(RunIndex):
@@ -86,29 +74,11 @@ class SqliteRunIndex(RunIndex):
     async def closeness(self, vector: Vector, ids: Sequence[UUID]) -> list[Closeness]:
         return await self._reader.read(lambda db: vector_rows.closeness(db, vector, ids))
 
-    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupTotals]:
-        return await self._reader.read(lambda db: _totals(db, by, query))
+    async def totals(self, by: str | None, query: TraceQuery) -> list[GroupSums]:
+        return await self._reader.read(lambda db: self._summer.totals(db, by, query))
 
+    @cached_property
+    def _summer(self) -> "Summer":
+        from ._totals import Summer  # It loads numpy, which would slow every command.
 
-def _totals(db: Connection, by: str | None, query: TraceQuery) -> list[GroupTotals]:
-    chosen = selection(query)
-    # Grouping sorts the rows even if there is one group, which doubles the time. Without it, no runs still give a row.
-    grouping = "" if by is None else "GROUP BY shared"
-    rows = db.execute(
-        f"""SELECT {_GROUPS.get(by, _METADATA_GROUP)} AS shared, min(t.key), count(*),
-            count(CASE WHEN t.success THEN 1 END), count(CASE WHEN NOT t.success THEN 1 END),
-            sum(n.tool_calls), sum(n.prompt_tokens), sum(n.completion_tokens),
-            count(nullif(t.completed_at, t.started_at)), total(t.completed_at - t.started_at) / 1000
-        FROM {chosen.tables} CROSS JOIN run_counts n ON n.trace = t.key WHERE {chosen.where} {grouping}""",
-        chosen.parameters | {"group": Facet.of(by or "", None).name},
-    ).fetchall()
-    return [GroupTotals(_key(db, by, shared, first), *sums) for shared, first, *sums in rows if first is not None]
-
-
-def _key(db: Connection, by: str | None, shared: Any, trace_key: int) -> Any:
-    if by == "day":
-        return from_micros(shared).date().isoformat()
-    if by is None or by in _GROUPS or shared is None:
-        return shared
-    (metadata,) = db.execute("SELECT metadata FROM traces WHERE key = ?", (trace_key,)).fetchone()
-    return metadata_group_key(by, metadata)
+        return Summer()
