@@ -34,6 +34,31 @@ class Draw(NamedTuple):
         return len(self.shown) >= 2 and len(self.withheld) >= 2
 
 
+class Sample(NamedTuple):
+    """All that an interval needs of one group's values."""
+
+    runs: int
+    mean: float
+    #: The sum of their squared deviations from the mean.
+    squares: float
+
+    @classmethod
+    def of(cls, values: Sequence[int]) -> "Sample":
+        """There must be at least one."""
+        mean = fmean(values)
+        return cls(len(values), mean, sum((value - mean) ** 2 for value in values))
+
+
+def compare_samples(one: Sample, other: Sample) -> Comparison:
+    """Like `compare` for a single draw, where only the groups' sums are known."""
+    difference = one.mean - other.mean
+    figures = one.runs, other.runs, one.mean, other.mean, difference
+    if min(one.runs, other.runs) < FEWEST_RUNS:
+        return Comparison(*figures)
+    margin = _margin([(one, other)], [1])
+    return Comparison(*figures, difference - margin, difference + margin)
+
+
 def compare(every_draw: Iterable[Draw]) -> Comparison:
     """Draws that are not comparable are left out."""
     draws = [draw for draw in every_draw if draw.comparable]
@@ -47,7 +72,7 @@ def compare(every_draw: Iterable[Draw]) -> Comparison:
     counts = sum(len(draw.shown) for draw in draws), sum(len(draw.withheld) for draw in draws)
     if min(counts) < FEWEST_RUNS:
         return Comparison(*counts, shown, withheld, difference)
-    margin = _margin(draws, weights)
+    margin = _margin([(Sample.of(draw.shown), Sample.of(draw.withheld)) for draw in draws], weights)
     lowest, highest = (fmean(bounds, weights) for bounds in zip(*map(_bounds_of_difference, draws), strict=True))
     return Comparison(*counts, shown, withheld, difference, lowest - margin, highest + margin)
 
@@ -65,32 +90,31 @@ def _extreme_means(group: Sequence[int], share_kept: float) -> tuple[float, floa
     return fmean(ordered[:kept]), fmean(ordered[-kept:])
 
 
-def _margin(draws: Sequence[Draw], weights: Sequence[float]) -> float:
+def _margin(pairs: Sequence[tuple[Sample, Sample]], weights: Sequence[float]) -> float:
     """Welch's margin, with Satterthwaite's degrees of freedom."""
     total = unsteadiness = 0.0
-    for draw, weight in zip(draws, weights, strict=True):
-        for group in (draw.shown, draw.withheld):
-            part = weight**2 * _variance(group, draw) / len(group)
+    for pair, weight in zip(pairs, weights, strict=True):
+        for group in pair:
+            part = weight**2 * _variance(group, pair) / group.runs
             total += part
-            unsteadiness += part**2 / (len(group) - 1)
+            unsteadiness += part**2 / (group.runs - 1)
     return _t_quantile(total**2 / unsteadiness) * sqrt(total)
 
 
-def _variance(group: Sequence[int], draw: Draw) -> float:
+def _variance(group: Sample, pair: tuple[Sample, Sample]) -> float:
     """A small group looks steadier than it is until it meets one of the rare, very long runs.
 
     So it borrows a few runs' worth of the spread of both groups together, wherever that widens its own.
     """
-    pooled = (_squares(draw.shown) + _squares(draw.withheld)) / (len(draw.shown) + len(draw.withheld) - 2)
-    freedom = len(group) - 1
+    pooled = sum(map(_squares, pair)) / (pair[0].runs + pair[1].runs - 2)
+    freedom = group.runs - 1
     own = _squares(group) / freedom
     return max(own, fmean([own, pooled], [freedom, _BORROWED_RUNS]))
 
 
-def _squares(group: Sequence[int]) -> float:
-    """The sum of squared deviations. Runs that were all alike so far prove no certainty, so one counts as 1 apart."""
-    mean = fmean(group)
-    return max(sum((value - mean) ** 2 for value in group), 1 - 1 / len(group))
+def _squares(group: Sample) -> float:
+    """Runs that were all alike so far prove no certainty, so one counts as 1 apart."""
+    return max(group.squares, 1 - 1 / group.runs)
 
 
 def _t_quantile(freedom: float) -> float:
