@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass
 
+from .records import ReasoningTrace
+
 #: The metadata key that says whether a run was shown recall, and its two values.
 ARM_KEY, SHOWN, WITHHELD = "recall", "shown", "withheld"
 #: The metadata key for the chance that recall would be withheld. Only a run that took part in a draw has it.
 HOLDOUT_KEY = "holdout"
 #: With fewer runs than this in a group, an interval cannot be trusted.
 FEWEST_RUNS = 10
+
+
+def holdout_of(trace: ReasoningTrace) -> float | None:
+    """The chance that recall would be withheld from the run. None if chance did not choose its group."""
+    share = trace.metadata.get(HOLDOUT_KEY)
+    return share if isinstance(share, float) and 0 < share < 1 else None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._index.facets import statuses_of
 from .._index.run_entry import counts_of
-from .._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD, Effect, Group
+from .._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD, Effect, Group, holdout_of
 from .._model.labels import AT_START, lesson_ids_in
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
 from .._search.catalogue import Catalogue
@@ -50,8 +50,8 @@ async def measure_effect(catalogue: Catalogue, query: TraceQuery) -> Effect:
         if (query.metadata or {}).get(ARM_KEY, arm) != arm:  # The caller's own filter selects the other group.
             continue
         async for trace in catalogue.every(_of_arm(query, arm), with_steps=True):
-            share = trace.metadata.get(HOLDOUT_KEY)
-            if not isinstance(share, float) or not 0 < share < 1:
+            share = holdout_of(trace)
+            if share is None:
                 not_drawn += 1
             elif "running" in statuses_of(trace):
                 unfinished += 1

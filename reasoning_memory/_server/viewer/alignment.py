@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ..._index.facets import canonical
+from ..._index.failures.actions import actions_of
 from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall
 
 # What pairing two calls is worth. Equal arguments decide between several calls to one tool.
@@ -50,6 +51,17 @@ class Pair(NamedTuple):
 def placed_calls(trace: ReasoningTrace) -> list[PlacedCall]:
     """Every call of the run, in order."""
     return [PlacedCall(step, *numbered) for step in trace.steps for numbered in enumerate(step.tool_calls, 1)]
+
+
+def failing_calls(trace: ReasoningTrace, tool: str, pattern: str | None) -> list[PlacedCall]:
+    """The run's calls to the tool that failed: all of them, or those of one pitfall."""
+    return [
+        placed
+        for placed, action in zip(placed_calls(trace), actions_of(trace), strict=True)
+        if action.failed
+        and action.call.tool_name == tool
+        and (pattern is None or any(kind.pattern == pattern for kind in action.kinds))
+    ]
 
 
 def arguments_of(call: ToolCall) -> Any:

@@ -1,7 +1,7 @@
 """The geometry of a bar chart, in percent of its plot, so that it fits any width with no script."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 _WIDEST_BAR = 7.0
@@ -16,6 +16,8 @@ class Column(NamedTuple):
     description: str
     href: str
     values: dict[str, float]
+    #: For the series whose part of the bar stands for runs of its own.
+    links: Mapping[str, str] = {}
 
 
 class Segment(NamedTuple):

@@ -57,6 +57,19 @@ def said_after(trace: ReasoningTrace) -> list[Message]:
     return [_message(message) for message in closing_messages(trace)]
 
 
+def said_around_calls(trace: ReasoningTrace) -> tuple[dict[int, list[Message]], list[Message]]:
+    """What was said on the way to each step that makes a call, by its number; and what was said after the last."""
+    before_calls: dict[int, list[Message]] = {}
+    said: list[Message] = []
+    for step in trace.steps:
+        said += said_before(step)
+        if reply := reply_of(step):
+            said.append(reply)
+        if step.tool_calls:
+            before_calls[step.step_number], said = said, []
+    return before_calls, said + said_after(trace)
+
+
 def own_outcome(trace: ReasoningTrace) -> str | None:
     """The outcome, unless it only repeats the last reply."""
     last_reply = next(filter(None, map(reply_of, reversed(trace.steps))), None)

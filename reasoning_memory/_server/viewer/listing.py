@@ -3,11 +3,10 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from ..._index.facets import group_key
 from ..._index.literals import literal_of
 from ..._model.errors import InvalidInputError, NotFoundError
 from ..._model.filters import Filters
-from ..._model.records import Capability, Hit, ReasoningTrace
+from ..._model.records import Capability, Hit, ReasoningTrace, Summary
 from ..._store.store import Store
 from .selection import Group, Selection
 
@@ -28,7 +27,7 @@ async def page_of_runs(store: Store, selection: Selection) -> tuple[list[Reasoni
         return traces[start : start + PAGE_SIZE], len(traces)
     filters = await selection.filters(store)
     if group := selection.group:
-        total = sum(row.runs for row in await store.summarize(group.by, **filters) if row.key == group.key)
+        total = await _size_of_group(store, filters, group)
         return (await _first_of_group(store, filters, group, min(total, start + PAGE_SIZE)))[start:], total
     (summary,) = await store.summarize(**filters)
     return await store.list_traces(limit=PAGE_SIZE, offset=start, **filters), summary.runs
@@ -65,6 +64,19 @@ async def run_named(store: Store, text: str) -> ReasoningTrace | None:
     return None
 
 
+async def _size_of_group(store: Store, filters: Filters, group: Group) -> int:
+    if group.only == "drawn":
+        return sum([1 async for _ in each_run(store, filters, group)])
+    rows = [row for row in await store.summarize(group.by, **filters) if row.key == group.key]
+    return sum(verdicts_of(row)[group.only] if group.only else row.runs for row in rows)
+
+
+def verdicts_of(summary: Summary) -> dict[str, int]:
+    """How many of its runs have each verdict, by the names that `Selection.with_verdict` takes."""
+    ungraded = summary.runs - summary.succeeded - summary.failed
+    return {"success": summary.succeeded, "failed": summary.failed, "ungraded": ungraded}
+
+
 async def _first_of_group(store: Store, filters: Filters, group: Group, wanted: int) -> list[ReasoningTrace]:
     found: list[ReasoningTrace] = []
     async with aclosing(each_run(store, filters, group)) as traces:
@@ -74,4 +86,4 @@ async def _first_of_group(store: Store, filters: Filters, group: Group, wanted: 
 
 
 def _is_in(trace: ReasoningTrace, group: Group | None) -> bool:
-    return group is None or group_key(trace, group.by) == group.key
+    return group is None or group.holds(trace)

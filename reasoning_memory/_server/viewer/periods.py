@@ -52,13 +52,18 @@ def periods_between(first: datetime, last: datetime) -> tuple[str, list[Period]]
     return unit.name, periods
 
 
+def end_of_period(since: datetime, length: relativedelta | timedelta) -> datetime:
+    """Its last microsecond."""
+    try:
+        return since + length - timedelta(microseconds=1)
+    except (OverflowError, ValueError):  # A stored time may be in the year 9999.
+        return _END_OF_TIME
+
+
 def _periods(unit: _Unit, first: datetime, last: datetime) -> Iterator[Period]:
     since = first + unit.rounding
     while True:
-        try:
-            until = since + unit.length - timedelta(microseconds=1)
-        except (OverflowError, ValueError):  # A stored time may be in the year 9999.
-            until = _END_OF_TIME
+        until = end_of_period(since, unit.length)
         if until >= first:
             yield Period(since.strftime(unit.label), since, until)
         if until >= last:

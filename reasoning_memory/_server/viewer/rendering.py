@@ -26,6 +26,7 @@ from .blocks import block_of
 from .highlighting import highlighted
 from .notices import Notice, Notices
 from .selection import Selection, link, spelled
+from .way_back import WayBack, address_of
 
 
 class Viewer:
@@ -67,6 +68,9 @@ class Viewer:
             untimed_key=UNTIMED_KEY,
             everything=Selection(),
             link=link,
+            address_of=address_of,
+            opened_from=Selection().opened_from,
+            way_back=WayBack.to,
             run_url=self.run_url,
             call_url=self.call_url,
             is_running=self.is_running,

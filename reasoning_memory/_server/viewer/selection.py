@@ -1,37 +1,62 @@
 """Which runs a URL asks for, and the URLs that ask for others. All of a list's state is in its query string."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, time
 from typing import Any, NamedTuple, Self, cast
 from urllib.parse import parse_qsl, urlencode
 
 from starlette.requests import Request
 
+from ..._index.facets import group_key, statuses_of
 from ..._model import checks as check
+from ..._model.effect import holdout_of
 from ..._model.errors import InvalidInputError
 from ..._model.filters import Filters, Status, typed_value
+from ..._model.records import ReasoningTrace
 from ..._model.values import to_json
 from ..._store.store import Store
+from .way_back import WayBack, address_of
 
 _METADATA = "metadata."
 #: The filters that a summary can take too.
 _FILTERS = ("outcome", "tool", "failed_tool", "session", "user", "scope", "message_id", "lesson_id", "since", "until")
-_OTHERS = ("q", "by", "page", "error_kind", "lacks")
+_OTHERS = ("q", "by", "page", "error_kind", "lacks", "only")
+
+
+def _took_part_in_draw(trace: ReasoningTrace) -> bool:
+    return holdout_of(trace) is not None and "running" not in statuses_of(trace)
+
+
+#: What the parameter `only` may be. The verdicts are for lists whose `outcome` is taken, or cannot say it.
+_ONLY: dict[str, Callable[[ReasoningTrace], bool]] = {
+    "success": lambda trace: trace.success is True,
+    "failed": lambda trace: trace.success is False,
+    "ungraded": lambda trace: trace.success is None,
+    "drawn": _took_part_in_draw,
+}
 
 
 class Group(NamedTuple):
-    """One row of a summary. The store has no filter for an error kind or a missing value, so the viewer applies it."""
+    """The runs behind one number of a summary. The store has no filter for these, so the viewer applies it."""
 
-    by: str
+    by: str | None
     key: str | None
+    only: str = ""
+
+    def holds(self, trace: ReasoningTrace) -> bool:
+        """Whether the run is one of them."""
+        return group_key(trace, self.by) == self.key and (not self.only or _ONLY[self.only](trace))
 
 
 class Selection:
     """The parameters that have a value. Reading one that is invalid raises `InvalidInputError`."""
 
-    def __init__(self, parameters: Iterable[tuple[str, str]] = ()) -> None:
+    def __init__(self, parameters: Iterable[tuple[str, str]] = (), back: WayBack | None = None) -> None:
         self.parameters: dict[str, str] = {}
-        for name, value in parameters:
+        #: The page that a run was opened from, where that is not this list.
+        self.back = back
+        # What was typed comes last, and so replaces the value that the form already had for its key.
+        for name, value in sorted(parameters, key=lambda parameter: parameter[0] == "metadata"):
             if name == "metadata" and "=" in value:  # As typed into the form.
                 key, _, value = value.partition("=")
                 name, value = _METADATA + key, value or '""'
@@ -46,7 +71,12 @@ class Selection:
     @classmethod
     def behind(cls, request: Request) -> Self:
         """The list from which a run was opened, which the run's URLs carry along."""
-        return cls(parse_qsl(request.query_params.get("list", "")))
+        parameters = parse_qsl(request.query_params.get("list", ""))
+        return cls(parameters, WayBack.to(dict(parameters).get("back")))
+
+    def opened_from(self, request: Request, anchor: str = "") -> "Selection":
+        """As the origin of a run that the request's page links to. The run then leads back there, to `anchor`."""
+        return Selection(self.parameters.items(), WayBack.to(address_of(request, anchor)))
 
     def get(self, name: str) -> str:
         """The parameter as it was typed, or ""."""
@@ -63,6 +93,12 @@ class Selection:
             return self.changed(lacks=by)
         return self.changed(**{by: spelled(key) if by.startswith(_METADATA) else key})
 
+    def with_verdict(self, verdict: str) -> "Selection":
+        """Narrowed to the runs that are "success", "failed" or "ungraded", within any outcome that it has."""
+        if verdict == "ungraded" or self.get("outcome") not in ("", verdict):
+            return self.changed(only=verdict)
+        return self.changed(outcome=verdict)
+
     def filters_alone(self) -> "Selection":
         """Without what a summary cannot take."""
         return self.changed(**dict.fromkeys(_OTHERS))
@@ -74,7 +110,7 @@ class Selection:
     @property
     def query_string(self) -> str:
         """For the parameter `list`."""
-        return urlencode(self.parameters)
+        return urlencode(self.parameters | ({"back": self.back.url} if self.back else {}))
 
     @property
     def text(self) -> str:
@@ -99,9 +135,11 @@ class Selection:
             raise InvalidInputError("A list takes either an error kind or a missing value, and not both.")
         if lacks and lacks not in ("error_kind", "user") and not lacks.startswith(_METADATA):
             raise InvalidInputError(f"A run may lack an error_kind, a user or a metadata.KEY, but not {lacks!r}.")
+        if only := self.get("only"):
+            check.choice(only, "only", *_ONLY)
         if kind:
-            return Group("error_kind", kind)
-        return Group(lacks, None) if lacks else None
+            return Group("error_kind", kind, only)
+        return Group(lacks or None, None, only) if lacks or only else None
 
     async def filters(self, store: Store) -> Filters:
         """The keywords for the store's methods."""

@@ -28,7 +28,7 @@ def test_the_overview_has_its_charts_figures_as_text(site):
     assert texts(page, ".headline") == ["4", "50%", "1k", "2.0 s"]
     assert [texts(row, "th, td") for row in page.select("#figures tbody tr")] == [
         ["Jan 01, 2026", "2", "50%", "1", "1", "1.5", NONE, NONE, "2.0 s"],
-        ["Jan 04, 2026", "2", "50%", "1", "1", "1.0", "1,000", "500", "2.0 s"],
+        ["Jan 04, 2026", "2", "50%", "1", "1", "1.0", "1,000", "1,000", "2.0 s"],
     ]
     assert [bar["height"] for bar in page.select("#chart-tokens .prompt[y], #chart-rate .success")] == ["50.0%"] * 2 + [
         "90.0%"
@@ -41,7 +41,7 @@ def test_every_bar_and_number_leads_to_its_runs(site):
         return ["".join(sorted(listed(site.follow(link)))) for link in page.select(selector)]
 
     page = site.get("/overview")
-    assert behind(page, "#chart-runs svg a") == behind(page, "#chart-duration svg a") == ["ab", "cd"]
+    assert behind(page, "#chart-runs svg a:not(.part)") == behind(page, "#chart-duration svg a") == ["ab", "cd"]
     assert texts(page, "#breakdown tbody th") == ["v1", "v2", "(none)"]
     assert behind(page, "#breakdown tbody th a") == ["ab", "c", "d"]
     assert behind(page, "#breakdown tbody tr:first-child td a") == ["ab", "ab", "a", "b", "ab", "ab"]
@@ -50,7 +50,10 @@ def test_every_bar_and_number_leads_to_its_runs(site):
         "(no kind was given)": "d",
     }
     narrowed = site.get("/overview", tool="book", group="session")
-    assert (behind(narrowed, "#chart-runs svg a"), behind(narrowed, "#breakdown tbody th a")) == (["ab", "d"], ["abd"])
+    assert (behind(narrowed, "#chart-runs svg a:not(.part)"), behind(narrowed, "#breakdown tbody th a")) == (
+        ["ab", "d"],
+        ["abd"],
+    )
 
 
 def test_groups_of_any_value_lead_to_just_their_runs(serve):

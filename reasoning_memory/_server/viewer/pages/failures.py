@@ -5,10 +5,9 @@ from contextlib import aclosing
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ...._index.failures.actions import actions_of
 from ...._model import checks as check
 from ...._model.records import ReasoningTrace
-from ..alignment import PlacedCall, placed_calls
+from ..alignment import PlacedCall, failing_calls
 from ..listing import PAGE_SIZE
 from ..rendering import Viewer
 from ..selection import Selection
@@ -21,22 +20,13 @@ async def show(viewer: Viewer, request: Request) -> Response:
     pattern = request.query_params.get("pattern") or None
     filters = await selection.changed(tool=None, failed_tool=tool).filters(viewer.store)
 
-    def failing(trace: ReasoningTrace) -> list[PlacedCall]:
-        return [
-            placed
-            for placed, action in zip(placed_calls(trace), actions_of(trace), strict=True)
-            if action.failed
-            and action.call.tool_name == tool
-            and (pattern is None or any(kind.pattern == pattern for kind in action.kinds))
-        ]
-
     (summary,) = await viewer.store.summarize(**filters)
     # A pitfall names only 50 of its runs, so they are looked for here. One more than a page shows if there is a next.
     runs: list[tuple[ReasoningTrace, list[PlacedCall]]] = []
     to_skip = (selection.page - 1) * PAGE_SIZE
     async with aclosing(viewer.store.iter_traces(order_dir="desc", **filters)) as traces:
         while len(runs) <= PAGE_SIZE and (trace := await anext(traces, None)):
-            calls = failing(trace)
+            calls = failing_calls(trace, tool, pattern)
             if calls and to_skip:
                 to_skip -= 1
             elif calls:

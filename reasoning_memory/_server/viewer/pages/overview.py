@@ -2,21 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from ...._index.facets import canonical
-from ...._model.effect import ARM_KEY, WITHHELD
+from ...._model.effect import ARM_KEY, FEWEST_RUNS, WITHHELD
 from ...._model.errors import InvalidInputError
 from ...._model.filters import Filters
 from ...._model.records import UNTIMED_KEY, Capability, ReasoningTrace, Summary
+from ...._recall import differences
 from ...._store import local
 from ...._store.store import Store
 from .. import figures
+from ..breakdown import GROUPINGS, Row, breakdown_of, grouping
 from ..charts import Chart, Column, bar_chart
 from ..conversation import other_metadata
+from ..listing import verdicts_of
 from ..periods import periods_between
 from ..rendering import Viewer
 from ..selection import Selection
@@ -24,20 +27,11 @@ from ..selection import Selection
 # The metadata keys to offer are taken from this many of the newest runs.
 _SAMPLED_RUNS = 200
 _FEW_VALUES = 12
-_MOST_GROUPS = 30
 _MOST_ERRORS = 6
 
 
-class Row(NamedTuple):
-    """The figures of one period, and the list of its runs."""
-
-    label: str
-    summary: Summary
-    runs: Selection
-
-
 async def show(viewer: Viewer, request: Request) -> Response:
-    """Takes the list's filters, and `group`: "session", "user" or a metadata key."""
+    """Takes the list's filters, and `group`: one of `GROUPINGS`, or a metadata key. `breakdown_of` takes the rest."""
     local.require(viewer.store, Capability.LIST, "summarize")
     store, selection = viewer.store, Selection.of(request).filters_alone()
     form: dict[str, Any] = {
@@ -54,17 +48,18 @@ async def show(viewer: Viewer, request: Request) -> Response:
         return await viewer.page(request, "overview", **form, problem=None, total=None)
     unit, rows = await _over_time(store, selection, filters, oldest[0], newest[0])
     keys, telling = _metadata_keys(newest)
-    by = _grouping(request.query_params.get("group") or telling)
+    by = grouping(request.query_params.get("group") or telling)
     groups = await store.summarize(by, **filters) if by else []
     return await viewer.page(
         request,
         "overview",
         **form,
         problem=None,
-        total=(await store.summarize(**filters))[0],
+        total=_total([row.summary for row in rows]),
         unit=unit,
         rows=rows,
         charts=_charts(rows),
+        most_errors=_MOST_ERRORS,
         untimed=(await store.summarize(**_with_metadata(filters, UNTIMED_KEY, True)))[0].runs,
         error_kinds=await _error_kinds(store, filters),
         pitfalls=await store.get_pitfalls(
@@ -72,8 +67,10 @@ async def show(viewer: Viewer, request: Request) -> Response:
         ),
         keys=keys,
         by=by,
-        groups=groups[:_MOST_GROUPS],
-        groups_left_out=len(groups[_MOST_GROUPS:]),
+        groupings=GROUPINGS,
+        breakdown=breakdown_of(groups, by, selection, filters, request.query_params) if by and groups else None,
+        differences=differences,
+        fewest=FEWEST_RUNS,
         has_holdout=bool(await store.list_traces(limit=1, **_with_metadata(filters, ARM_KEY, WITHHELD))),
     )
 
@@ -81,7 +78,7 @@ async def show(viewer: Viewer, request: Request) -> Response:
 async def _over_time(
     store: Store, selection: Selection, filters: Filters, oldest: ReasoningTrace, newest: ReasoningTrace
 ) -> tuple[str, list[Row]]:
-    """Each period is counted by itself, since the days' mean durations cannot be added up to a week's."""
+    """Each period is counted by itself, since it may be as short as a minute."""
     unit, periods = periods_between(oldest.started_at, newest.started_at)
     rows = []
     for label, since, until in periods:
@@ -93,28 +90,41 @@ async def _over_time(
     return unit, rows
 
 
+def _total(periods: list[Summary]) -> Summary:
+    """The figures that the headlines show. Asking the store would be one more pass over the runs."""
+    counts = ("runs", "succeeded", "failed", "prompt_tokens", "completion_tokens", "runs_with_tokens", "timed_runs")
+    total = Summary(**{name: sum(getattr(period, name) for period in periods) for name in counts})
+    if graded := total.succeeded + total.failed:
+        total.success_rate = total.succeeded / graded
+    if total.timed_runs:
+        duration_ms = sum((period.mean_duration_ms or 0) * period.timed_runs for period in periods)
+        total.mean_duration_ms = duration_ms / total.timed_runs
+    return total
+
+
 def _charts(rows: list[Row]) -> dict[str, Chart]:
-    def chart(values: Callable[[Summary], dict[str, float]], written: Callable[[float], str], top: float = 0) -> Chart:
+    def chart(
+        values: Callable[[Summary], dict[str, float]],
+        written: Callable[[float], str],
+        top: float = 0,
+        by_verdict: bool = False,
+    ) -> Chart:
         columns = []
         for row in rows:
             stacked = values(row.summary)
             told = ", ".join(f"{series} {written(value)}" for series, value in stacked.items())
-            columns.append(Column(f"{row.label}: {told}", row.runs.url(), stacked))
+            links = {series: row.runs.with_verdict(series).url() for series in stacked if by_verdict}
+            columns.append(Column(f"{row.label}: {told}", row.runs.url(), stacked, links))
         return bar_chart(columns, written, top)
 
     return {
-        "runs": chart(_outcomes, figures.compact),
+        "runs": chart(lambda summary: dict(verdicts_of(summary)), figures.compact, by_verdict=True),
         "rate": chart(lambda summary: _known(success=summary.success_rate), figures.percent, top=1),
         "tokens": chart(
             lambda summary: _known(prompt=summary.prompt_tokens, completion=summary.completion_tokens), figures.compact
         ),
         "duration": chart(lambda summary: _known(mean=summary.mean_duration_ms), figures.duration),
     }
-
-
-def _outcomes(summary: Summary) -> dict[str, float]:
-    ungraded = summary.runs - summary.succeeded - summary.failed
-    return {"success": summary.succeeded, "failed": summary.failed, "ungraded": ungraded}
 
 
 def _known(**values: float | None) -> dict[str, float]:
@@ -127,7 +137,7 @@ async def _error_kinds(store: Store, filters: Filters) -> list[Summary]:
         return []
     failed = filters.copy()
     failed["status"] = "failed"
-    return (await store.summarize("error_kind", **failed))[:_MOST_ERRORS]
+    return await store.summarize("error_kind", **failed)
 
 
 def _with_metadata(filters: Filters, key: str, value: Any) -> Filters:
@@ -149,10 +159,3 @@ def _metadata_keys(traces: list[ReasoningTrace]) -> tuple[list[str], str | None]
 
     telling = max(filter(is_telling, sorted(values)), key=lambda key: len(values[key]), default=None)
     return sorted(values), telling and f"metadata.{telling}"
-
-
-def _grouping(typed: str | None) -> str | None:
-    """A metadata key may be typed without its prefix."""
-    if not typed or typed in ("session", "user") or (typed.startswith("metadata.") and typed != "metadata."):
-        return typed
-    return f"metadata.{typed}"

@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...._model.records import Capability
+from ..alignment import failing_calls
 from ..rendering import Viewer
 from ..selection import Selection
 
@@ -32,5 +33,6 @@ async def show(viewer: Viewer, request: Request) -> Response:
         past_the_end=bool(found) and not pitfalls,
         more=len(found) > end,
         runs_shown=_RUNS_SHOWN,
-        traces={id: await store.get_trace(id) for id in ids},
+        traces={id: await store.get_trace_with_steps(id) for id in ids},
+        failing_calls=failing_calls,
     )

@@ -50,7 +50,9 @@ async function send(form, button) {
       tell(form, ...(await reasonOf(answer)));
       return false;
     }
-    for (const key of [form.dataset.draft, form.dataset.dropsDraft]) if (key) dropDraft(key);
+    // What was typed while the answer was on its way is not saved, and so stays a draft.
+    const isAllSaved = `${new URLSearchParams(new FormData(form, button))}` === `${body}`;
+    for (const key of [isAllSaved && form.dataset.draft, form.dataset.dropsDraft]) if (key) dropDraft(key);
     goTo(new URL(answer.headers.get("Location") ?? "", location.href));
     return true;
   } catch {

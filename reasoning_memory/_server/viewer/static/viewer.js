@@ -46,4 +46,5 @@ document.querySelectorAll("dialog[popover]").forEach(makeModal);
 document.querySelectorAll("[data-load]").forEach(load);
 document.querySelectorAll("#compare").forEach(allowComparingTwo);
 document.querySelectorAll("[data-changes]").forEach(follow);
+document.querySelector("#dismiss")?.addEventListener("click", ({ target }) => target.parentElement.remove());
 addEventListener("load", showSearchHit);
