@@ -33,6 +33,7 @@ SUITES = (
     "recall_speed",
     "lessons",
     "viewer",
+    "overview",
     "agent",
     "frameworks",
     "ways_in",
