@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --ignore-scripts
 PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadgroup
 # An --extra flag for each extra but the frameworks', which bring their own bounds on `openai` and on much else.
 OWN_EXTRAS = $$($(BIN)/python tests/own_extras.py)
+# Nothing, if the machine has an nginx.
+NGINX := $(if $(shell PATH="$$PATH:/usr/sbin" command -v nginx),,.venv-nginx/usr/sbin/nginx)
 
 .PHONY: demo test test-fast lint docs test-install test-neighbours test-lowest test-long test-local-model test-node bench bench-recall
 
@@ -43,7 +46,7 @@ test-lowest: .venv/installed-dev
 	.venv-lowest/bin/pytest -q --numprocesses 2 --dist loadgroup --ignore tests/frameworks
 
 # What `test` leaves out, and the tests that repeat, with more repetitions.
-test-long: .venv/installed-frameworks .venv-torch/installed
+test-long: .venv/installed-frameworks .venv-torch/installed .venv-schemathesis/installed $(NGINX)
 	REASONING_MEMORY_TEST_TORCH=1 .venv-torch/bin/pytest -q tests/recall/test_subjects_and_languages.py
 	REASONING_MEMORY_TEST_LONG=1 $(PYTEST) --timeout 1800 -m '(long or repeated) and not (local_model or node)'
 
@@ -53,13 +56,26 @@ test-long: .venv/installed-frameworks .venv-torch/installed
 	$(BIN)/uv pip install --quiet --python .venv-torch --editable '.[postgres,sentence-transformers,testing]' --group dev
 	touch $@
 
+.venv-schemathesis/installed: | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-schemathesis
+	$(BIN)/uv pip install --quiet --python .venv-schemathesis 'schemathesis>=4.32,<5'
+	touch $@
+
+# Debian's package, unpacked here. Installing it would take root, and would start a server on port 80.
+.venv-nginx/usr/sbin/nginx:
+	mkdir -p .venv-nginx
+	cd .venv-nginx && (apt-get download -qq nginx || (apt-get update -qq && apt-get download -qq nginx))
+	dpkg-deb --extract .venv-nginx/nginx_*.deb .venv-nginx
+
 # MODEL_URL is a running server, such as llama.cpp's: http://127.0.0.1:8089/v1
 test-local-model: .venv/installed-dev
 	REASONING_MEMORY_TEST_MODEL_URL=$(MODEL_URL) $(BIN)/pytest -q -s -m local_model
 
-# Node's OpenTelemetry exporters against the server.
+# Node's OpenTelemetry exporters and the TypeScript example against the server.
 test-node: .venv/installed-dev
-	npm install --prefix tests/server/node --no-package-lock --no-audit --no-fund --ignore-scripts
+	$(NPM_INSTALL) --prefix tests/server/node
+	$(NPM_INSTALL) --prefix examples/typescript
+	npm run check --silent --prefix examples/typescript
 	$(BIN)/pytest -q -m node tests/server
 
 # DATA is the folder that docs/performance.md describes. SUITES picks some of the benchmarks.
