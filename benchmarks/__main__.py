@@ -45,6 +45,8 @@ SUITES = (
     "memory",
     "receiver",
     "receiver_growth",
+    "http_speed",
+    "http_kills",
 )
 
 

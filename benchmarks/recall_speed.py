@@ -45,14 +45,20 @@ def made_up_runs(tasks, numbers):
         )
 
 
-async def run(data, scratch):
+async def tasks_and_embedder(data, count):
+    """Tasks for that many runs, and an embedder that has their vectors and those of MetaTool's questions."""
     requests = [text for text, _ in data.metatool("store")]
     real, asked = await data.vectors("store"), await data.vectors("query")
     # Each real request stands about seven times, with its own vector pulled a little another way each time.
-    tasks = [f"{requests[number % len(requests)]} ({number})" for number in range(LARGE)]
-    rows = np.resize(real, (LARGE, real.shape[1])) + 0.3 * blended(real, LARGE)
+    tasks = [f"{requests[number % len(requests)]} ({number})" for number in range(count)]
+    rows = np.resize(real, (count, real.shape[1])) + 0.3 * blended(real, count)
     questions = [text for text, _ in data.metatool("query")]
-    embedder = ByText(dict(zip(tasks, rows, strict=True)) | dict(zip(questions, asked, strict=True)))
+    return tasks, ByText(dict(zip(tasks, rows, strict=True)) | dict(zip(questions, asked, strict=True)))
+
+
+async def run(data, scratch):
+    tasks, embedder = await tasks_and_embedder(data, LARGE)
+    questions = [text for text, _ in data.metatool("query")]
     questions, warm_up = questions[::20], questions[1::60]
     errors = [(f"tool{number % 14}", ERRORS[number % 4].format(number)) for number in range(100)]
     lookups = []
