@@ -23,7 +23,7 @@ def anchored(store: str, folder: Path) -> str:
     """The store's URL, with a SQLite file's whole path. A relative one starts at `folder`. `env:NAME` stays as it is.
 
     Raises:
-        InvalidInputError: It is no store's URL, or the store would be in memory.
+        InvalidInputError: It is no store's URL, or it names a folder or memory.
     """
     if variable_in(store):
         return store
@@ -33,6 +33,8 @@ def anchored(store: str, folder: Path) -> str:
         raise InvalidInputError("A token's store cannot be in memory. Name a file or a database.")
     if "\0" in url:
         raise InvalidInputError("The store's URL holds a null character.")
+    if path and os.path.isdir(folder / path):
+        raise InvalidInputError(f"The store {folder / path} is a folder. Name a file in it.")
     return f"sqlite:///{folder / path}" if path else url
 
 

@@ -63,6 +63,7 @@ def test_a_mistake_is_named_and_changes_nothing(run):
         "tokens add bob --file tokens.json --store :memory: --role read": "cannot be in memory",
         "tokens add bob --file tokens.json --store postgress://u:hunter2@h/d --role read": "Unknown store scheme",
         "tokens add bob --file . --store a.db --role read": "it is a folder",
+        "tokens add bob --file tokens.json --store . --role read": "Name a file in it",
         "tokens revoke ann --file other.json": "There is no file",
         "serve --port 0 --tokens other.json": "There is no file",
         "serve --port 0 --tokens tokens.json --store a.db": "leave out --store",
