@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
@@ -25,6 +26,7 @@ logger = logging.getLogger("reasoning_memory")
 OpenStore = Callable[[str], Awaitable[Store]]
 
 _SECONDS_BETWEEN_TRIES = 1
+_SECONDS_TO_CLOSE = 4
 
 
 @dataclass(eq=False)
@@ -216,7 +218,10 @@ def _is_spent(opening: _Opening) -> bool:
 async def _close(store: _OpenStore) -> None:
     await store.is_idle.wait()
     try:
-        async with store.tenant.store:
-            await store.tenant.aclose()
+        # Closing makes the vectors that are missing. If that is slow, or the store is away, the next search does it.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as limit, store.tenant.store:
+                await store.tenant.aclose()
+                limit.reschedule(asyncio.get_running_loop().time() + _SECONDS_TO_CLOSE)
     except Exception as error:
         logger.warning("The store %s was not closed cleanly. %s", shown(store.opened_by), describe(error))

@@ -30,7 +30,7 @@ from tests.server.tenancy import (
     status_of,
 )
 from tests.server.test_mcp import call, record
-from tests.support.examples import everything, fill, made
+from tests.support.examples import AngleEmbedder, everything, fill, made
 from tests.support.postgres_server import sql
 from tests.support.proxy import Proxy
 
@@ -313,3 +313,14 @@ async def test_readiness_follows_a_database_through_an_outage(postgres_url, capl
             assert set(await asyncio.gather(*waiting)) == {200}
             assert await status_of(http, away, "/ready") == 200
     assert re.search(r"//\w+:(.*)@", postgres_url)[1] not in caplog.text
+
+
+@pytest.mark.long
+async def test_a_store_that_is_slow_to_close_does_not_keep_the_server_from_stopping():
+    token, embedder = add_token("ann"), AngleEmbedder()
+    embedder.fault = lambda _: asyncio.Event().wait()
+    async with served_tenants(lambda url: open_store(url, embedder, embedder_timeout=3600)) as http:
+        assert await send_run(http, token) == 200
+    assert not Path("ann.db-wal").exists()
+    async with connect("ann.db", embedder=AngleEmbedder()) as store:
+        assert len(await store.get_similar_traces("Find it.")) == 1
