@@ -8,7 +8,9 @@ from .records import ReasoningTrace
 ARM_KEY, SHOWN, WITHHELD = "recall", "shown", "withheld"
 #: The metadata key for the chance that recall would be withheld. Only a run that took part in a draw has it.
 HOLDOUT_KEY = "holdout"
-#: With fewer runs than this in a group, an interval cannot be trusted.
+#: The metadata key that names the draw, where several runs share one, as a coding session's turns do.
+DRAW_KEY = "holdout_draw"
+#: With fewer runs than this in a group, an interval cannot be trusted. Runs that share a draw count as one.
 FEWEST_RUNS = 10
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._index.facets import statuses_of
 from .._index.run_entry import counts_of
-from .._model.effect import ARM_KEY, HOLDOUT_KEY, SHOWN, WITHHELD, Effect, Group, holdout_of
+from .._model.effect import ARM_KEY, DRAW_KEY, HOLDOUT_KEY, SHOWN, WITHHELD, Effect, Group, holdout_of
 from .._model.labels import AT_START, lesson_ids_in
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
 from .._search.catalogue import Catalogue
@@ -20,6 +20,8 @@ class _Measured(NamedTuple):
     """One run's group and measures. `success` is None if it has no verdict, and `tokens` if it counted none."""
 
     arm: str
+    #: The same for runs that share a draw.
+    unit: str
     success: int | None
     calls: int
     failed_calls: int
@@ -96,6 +98,7 @@ def _measure(trace: ReasoningTrace, arm: str) -> _Measured:
     counts = counts_of(trace)
     return _Measured(
         arm,
+        unit=str(trace.metadata.get(DRAW_KEY) or trace.id),
         success=None if trace.success is None else int(trace.success),
         calls=counts.tool_calls,
         failed_calls=sum(call.status in FAILED_STATUSES for call in calls_of(trace)),
@@ -107,7 +110,10 @@ def _draw_of(runs: Sequence[_Measured], value_of: Callable[[_Measured], int | No
     def values(arm: str) -> list[int]:
         return [value for run in runs if run.arm == arm and (value := value_of(run)) is not None]
 
-    return Draw(values(SHOWN), values(WITHHELD), imbalance)
+    def units(arm: str) -> list[str]:
+        return [run.unit for run in runs if run.arm == arm and value_of(run) is not None]
+
+    return Draw(values(SHOWN), values(WITHHELD), imbalance, units(SHOWN), units(WITHHELD))
 
 
 def _group_of(runs: Sequence[_Measured], arm: str) -> Group:

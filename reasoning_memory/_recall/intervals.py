@@ -8,6 +8,7 @@ no true effect, skewed counts and small groups included, it covers zero 93 to 98
 very skewed counts, it is somewhat too narrow while a group has only tens of runs.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import sqrt
 from statistics import NormalDist, fmean
@@ -27,11 +28,18 @@ class Draw(NamedTuple):
     #: How many times likelier a shown run was to be among these than a withheld one. It is 1 unless they were picked by
     #: something that happened after the draw, such as an error, which recall itself may have prevented or caused.
     imbalance: float = 1.0
+    #: For each shown and each withheld value, a name that is the same for runs which were drawn together.
+    #: With none, each run was drawn by itself.
+    shown_units: Sequence[str] = ()
+    withheld_units: Sequence[str] = ()
 
     @property
     def comparable(self) -> bool:
         """A group needs two runs to have a spread."""
-        return len(self.shown) >= 2 and len(self.withheld) >= 2
+        return bool(self.shown and self.withheld) and all(sample.runs >= 2 for sample in self.samples())
+
+    def samples(self) -> tuple["Sample", "Sample"]:
+        return Sample.of(self.shown, self.shown_units), Sample.of(self.withheld, self.withheld_units)
 
 
 class Sample(NamedTuple):
@@ -43,10 +51,14 @@ class Sample(NamedTuple):
     squares: float
 
     @classmethod
-    def of(cls, values: Sequence[int]) -> "Sample":
-        """There must be at least one."""
+    def of(cls, values: Sequence[int], units: Sequence[str] = ()) -> "Sample":
+        """There must be at least one. Those of one unit count as one run, which gives the cluster-robust variance."""
         mean = fmean(values)
-        return cls(len(values), mean, sum((value - mean) ** 2 for value in values))
+        deviations: dict[object, float] = defaultdict(float)
+        for unit, value in zip(units or range(len(values)), values, strict=True):
+            deviations[unit] += value - mean
+        unit_size = len(values) / len(deviations)
+        return cls(len(deviations), mean, sum((deviation / unit_size) ** 2 for deviation in deviations.values()))
 
 
 def compare_samples(one: Sample, other: Sample) -> Comparison:
@@ -70,9 +82,10 @@ def compare(every_draw: Iterable[Draw]) -> Comparison:
     withheld = fmean([fmean(draw.withheld) for draw in draws], weights)
     difference = shown - withheld
     counts = sum(len(draw.shown) for draw in draws), sum(len(draw.withheld) for draw in draws)
-    if min(counts) < FEWEST_RUNS:
+    pairs = [draw.samples() for draw in draws]
+    if min(sum(sample.runs for sample in group) for group in zip(*pairs, strict=True)) < FEWEST_RUNS:
         return Comparison(*counts, shown, withheld, difference)
-    margin = _margin([(Sample.of(draw.shown), Sample.of(draw.withheld)) for draw in draws], weights)
+    margin = _margin(pairs, weights)
     lowest, highest = (fmean(bounds, weights) for bounds in zip(*map(_bounds_of_difference, draws), strict=True))
     return Comparison(*counts, shown, withheld, difference, lowest - margin, highest + margin)
 

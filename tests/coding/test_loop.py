@@ -136,8 +136,8 @@ def test_a_holdout_draws_whole_sessions_for_effect_to_compare(shop):
     Claude(shop).get_past_the_error()
     with connect_sync(default_store(), embedder=None) as store:
         pinned, of_shell = store.teach("Never push to main.", pinned=True), store.teach("Use uv.", tool="Bash")
-    arms = {}
-    while len(arms) < 2:
+    arms = []
+    while min(map(arms.count, ("shown", "withheld"))) < 2:
         session = Claude(shop, "--holdout", "0.5")
         at_start = session.start()
         session.prompt("One")
@@ -148,9 +148,10 @@ def test_a_holdout_draws_whole_sessions_for_effect_to_compare(shop):
         first, second = (trace.metadata for trace in runs(session_id=session.id))
         (arm,) = {first["recall"], second["recall"]}
         assert bool(at_start) == (INSTALL in shown) == ("Use uv." in shown) == (arm == "shown")
+        assert first["holdout_draw"] == second["holdout_draw"]
         assert second["taught_lessons"] == {"start": [str(pinned.id)]}
         assert first["taught_lessons"] == second["taught_lessons"] | {"errors": [str(of_shell.id)]}
-        arms[arm] = session
+        arms.append(arm)
     with connect_sync(default_store(), embedder=None) as store:
         measures = store.effect(scope=SCOPE).measures
     assert (measures["failed_calls"].shown, measures["failed_calls"].withheld) == (0.5, 0.5)

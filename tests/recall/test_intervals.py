@@ -61,3 +61,19 @@ def test_runs_that_were_all_alike_prove_no_certainty():
 
 def test_the_t_quantile_agrees_with_the_tables():
     assert [_t_quantile(freedom) for freedom in (3, 9, 120)] == pytest.approx([3.182, 2.262, 1.980], rel=0.01)
+
+
+def test_turns_that_share_their_sessions_draw_do_not_pass_for_independent_runs():
+    chance = np.random.default_rng(0)
+
+    def group(sessions):
+        sizes = 1 + chance.poisson(5, sessions)
+        values = chance.poisson(np.repeat(chance.gamma(2, 2, sessions), sizes))
+        return values.tolist(), np.repeat(np.arange(sessions), sizes).astype(str).tolist()
+
+    pairs = [(group(60), group(15)) for _ in range(400)]
+    by_session = [compare([Draw(one[0], other[0], 1, one[1], other[1])]) for one, other in pairs]
+    by_run = [compare([Draw(one[0], other[0])]) for one, other in pairs]
+    covered = [np.mean([each.low <= 0 <= each.high for each in found]) for found in (by_session, by_run)]
+    assert covered[0] >= 0.92 and covered[1] < 0.8
+    assert compare([Draw([1, 2] * 20, [1, 2] * 20, 1, ["a", "b"] * 20, ["c", "d"] * 20)]).finding == "too few runs"

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..._ingest.loop import Loop
 from ..._ingest.repositories import keep_stored_scopes, place_in_repository
+from ..._model.effect import DRAW_KEY, HOLDOUT_KEY
 from ..._model.errors import InvalidInputError
 from ..._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
 from ..._model.turns import TurnData, without_empty
@@ -134,7 +135,8 @@ class _Recorder:
         failed = [str(call.metadata.get("call_id")) for call in calls_of(trace) if call.status in FAILED_STATUSES]
         for key in dict.fromkeys(["", *(prompt.strip() for prompt in prompts), *failed]):
             memory.continue_from(memory.draw | (self._session.get(state.ADVISED, key) or {}))
-        return memory.draw | memory.lessons | without_empty(recalled=memory.recalled)
+        shared_draw = {DRAW_KEY: os.path.basename(self._session.folder)} if HOLDOUT_KEY in memory.draw else {}
+        return memory.draw | shared_draw | memory.lessons | without_empty(recalled=memory.recalled)
 
     async def _write(self, runs: list[LoggedRun], before: _Progress) -> dict[str, int]:
         """Gives where each run starts that the store has taken."""
