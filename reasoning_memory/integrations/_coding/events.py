@@ -6,11 +6,11 @@ import re
 from typing import Any, NamedTuple
 
 from ..._model.errors import InvalidInputError
+from ..._recall.small_talk import SMALL_TALK
 from .programs import CODEX, SHELL, Program
 
 # The programs send these as prompts: the end of a background command, a local command's output, another agent's word.
 _NOTIFICATION = re.compile(r"\s*<[a-z]+[-_][a-z_-]+[ >]")
-_FEWEST_WORDS = 3
 # Codex writes a command's end just before the event, though other commands' long outputs may follow it.
 _TAIL_SIZES = (100_000, 8_000_000)
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
@@ -58,7 +58,9 @@ def read_event(data: bytes) -> Event:
 
 def is_a_task(prompt: str) -> bool:
     """False for a notification, and for a follow-up such as "done, continue", which means something else each time."""
-    if _NOTIFICATION.match(prompt) or (prompt.isascii() and len(prompt.split()) < _FEWEST_WORDS):
+    if _NOTIFICATION.match(prompt):
+        return False
+    if prompt.isascii() and len(set(re.findall(r"\b[a-z]+\b", prompt.lower())) - set(SMALL_TALK.split())) < 2:
         return False
 
     from ..._recall.subjects import has_subject  # Its patterns take long to compile, for so short a process.

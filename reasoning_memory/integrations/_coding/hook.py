@@ -1,5 +1,6 @@
 """`reasoning-memory hook`: answers one event. Whatever goes wrong, it says nothing, notes why, and exits with 0."""
 
+import gc
 import json
 import os
 import sys
@@ -22,6 +23,9 @@ _SECONDS_AROUND = 0.08
 
 def main(arguments: list[str]) -> NoReturn:
     """Answers the event on standard input, and ends the process at once, whatever its other threads are doing."""
+    # Neither collecting garbage nor numpy's pool of threads pays in so short a process.
+    gc.disable()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         options = parse(arguments)
         with open(os.devnull, "wb") as nowhere:  # A library's warning would show in the user's session.
@@ -51,7 +55,9 @@ class _Attempt:
         thread = threading.Thread(target=self._work, daemon=True)
         thread.start()
         thread.join(options.timeout - _SECONDS_AROUND)
-        late = UnavailableError(f"There was no answer within {options.timeout:g} s, so nothing was said.")
+        late = UnavailableError(
+            f"There was no answer within {options.timeout:g} s, so nothing was said. See --timeout."
+        )
         event, error = self._event, late if thread.is_alive() else self._error
         if error:
             state.note(options.program, state.ERROR, f"{event.name if event else 'An event'}: {describe(error)}")
