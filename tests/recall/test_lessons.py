@@ -239,3 +239,11 @@ async def test_a_run_is_told_a_tools_lessons_once():
         assert await memory.pitfall("pay", "Timeout") == "" and memory.lessons == {
             "taught_lessons": {"errors": [str(lesson.id)]}
         }
+
+
+@pytest.mark.slow
+def test_the_real_model_finds_a_lesson_in_other_words_and_not_for_another_request_to_the_same_agent():
+    with connect_sync(":memory:") as store:
+        lesson = store.teach("Ask for the reason.", when="I need to cancel my flight")
+        assert store.recall("Please call off my plane reservation").lesson_ids == [lesson.id]
+        assert store.recall("I want to book a flight to Seattle") == Recall()

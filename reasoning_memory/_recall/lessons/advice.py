@@ -1,10 +1,10 @@
 """Chooses among lessons that fit. The rules are the same for taught lessons and for those that runs carry."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from uuid import UUID
 
 from .restatements import main_words, restates
@@ -41,18 +41,16 @@ def newest_first(lessons: Iterable[Advice]) -> list[Advice]:
     return sorted(lessons, key=lambda lesson: (lesson.time, lesson.id), reverse=True)
 
 
-def without_restatements(lessons: Iterable[Advice], shown: Iterable[Advice] = ()) -> list[Advice]:
-    """Keeps the first of those that say the same, and none that says what one in `shown` does."""
+def without_restatements(lessons: Iterable[Advice], shown: Iterable[Advice] = ()) -> Iterator[Advice]:
+    """Yields the first of those that say the same, and none that says what one in `shown` does."""
     texts: dict[frozenset[str], list[str]] = defaultdict(list)
     for lesson in shown:
         texts[main_words(lesson.text)].append(lesson.text)
-    kept = []
     for lesson in lessons:
         alike = texts[main_words(lesson.text)]
         if not any(restates(lesson.text, text) for text in alike):
             alike.append(lesson.text)
-            kept.append(lesson)
-    return kept
+            yield lesson
 
 
 def choose(best_first: Iterable[Advice], places: int, shown: Sequence[Advice] = ()) -> list[Advice]:
@@ -70,8 +68,8 @@ def choose(best_first: Iterable[Advice], places: int, shown: Sequence[Advice] = 
         else:
             matters.append([lesson])
     distinct = [without_restatements(newest_first(matter), shown) for matter in matters[: places + len(shown)]]
-    in_turns = [lesson for turn in zip_longest(*distinct) for lesson in turn if lesson]
-    return without_restatements(in_turns)[:places]
+    in_turns = (lesson for turn in zip_longest(*distinct) for lesson in turn if lesson)
+    return list(islice(without_restatements(in_turns), places))
 
 
 def fitting(lessons: Iterable[Advice], room: int, share: int) -> list[Advice]:

@@ -8,14 +8,18 @@ from ...backend import Vector
 from .entry import Entry
 from .terms import overlap
 
-# Cosines of a task with a lesson's `when` or text: what is enough alone, and what is enough if the words fit too.
-_CLOSE_IN_MEANING = 0.45
+# The cosines with a lesson's text and with its `when` that are enough alone. The second is higher because any two
+# requests to one agent are somewhat alike, as "book a flight" and "cancel my flight" are.
+_CLOSE_TO_TEXT, _CLOSE_TO_WHEN = 0.5, 0.55
+# The cosine that is enough if the words fit too.
 _RELATED_IN_MEANING = 0.3
 # One shared word is chance. Beyond that: how far the terms must overlap, or the share of a `when` that the task says.
 _FEWEST_SHARED_TERMS = 2
 _CLOSE_IN_WORDS = 0.35
 _MOST_OF_WHEN = 0.6
 _MOST_CANDIDATES = 200
+# Only among this many of the nearest are words read to settle a doubt.
+_MOST_DOUBTFUL = 20
 
 
 class Shelf:
@@ -30,15 +34,15 @@ class Shelf:
         #: Those of `unpinned` that were last seen without vectors. They are matched by words.
         self.unembedded = self.unpinned
         self._matrix: Vector | None = None
-        #: The lesson that each row of the matrix belongs to.
-        self._owners: list[Entry] = []
+        #: For each row of the matrix: its lesson, and the cosine with it that is enough.
+        self._rows: list[tuple[Entry, float]] = []
 
     def scores(self, terms: Set[str], vector: Vector | None) -> dict[Entry, float]:
         """The unpinned lessons that fit a task with these terms and this vector, each with a score up to 1."""
         scores: dict[Entry, float] = {}
-        for entry, cosine in [] if vector is None else self._nearest(vector):
-            if entry not in scores and (cosine >= _CLOSE_IN_MEANING or _fit_in_words(entry, terms)):
-                scores[entry] = cosine
+        for place, (entry, enough, cosine) in enumerate([] if vector is None else self._nearest(vector)):
+            if cosine >= enough or (place < _MOST_DOUBTFUL and _fit_in_words(entry, terms)):
+                scores.setdefault(entry, cosine)
         if vector is None or self.unembedded:
             shared: Counter[Entry] = Counter()
             for term in terms:
@@ -56,21 +60,22 @@ class Shelf:
                 index[term].append(entry)
         return index
 
-    def _nearest(self, vector: Vector) -> list[tuple[Entry, float]]:
-        """Closest first. A lesson may come twice, for its text and for its `when`."""
+    def _nearest(self, vector: Vector) -> list[tuple[Entry, float, float]]:
+        """The related rows with their cosines, closest first. A lesson has two if it has a `when`."""
         import numpy as np  # Matching by words never loads it.
 
         if any(entry.vectors is not None for entry in self.unembedded):
             embedded = [(entry, entry.vectors) for entry in self.unpinned if entry.vectors is not None]
             self._matrix = np.concatenate([vectors for _, vectors in embedded])
-            self._owners = [entry for entry, _ in embedded for _ in entry.texts]
+            limits = (_CLOSE_TO_TEXT, _CLOSE_TO_WHEN)
+            self._rows = [(entry, enough) for entry, _ in embedded for enough in limits[: len(entry.texts)]]
             self.unembedded = [entry for entry in self.unpinned if entry.vectors is None]
         if self._matrix is None:
             return []
         cosines = np.einsum("ij,j->i", self._matrix, vector)  # Unlike `@`, it wakes no threads.
         related = np.flatnonzero(cosines >= _RELATED_IN_MEANING)
         rows = related[np.argsort(-cosines[related], kind="stable")[:_MOST_CANDIDATES]]
-        return [(self._owners[row], cosine) for row, cosine in zip(rows.tolist(), cosines[rows].tolist(), strict=True)]
+        return [(*self._rows[row], cosine) for row, cosine in zip(rows.tolist(), cosines[rows].tolist(), strict=True)]
 
 
 def _fit_in_words(entry: Entry, task: Set[str]) -> float:

@@ -62,9 +62,8 @@ async def lessons_for_task(
         return Taught()
     names_scope = scope is None
     room = max_chars - len(marked_as_taught(TAUGHT_HEADING))
-    pinned = without_restatements(
-        newest_first(entry.advice(names_scope) for shelf in shelves for entry in shelf.pinned)
-    )
+    pinned = [entry.advice(names_scope) for shelf in shelves for entry in shelf.pinned]
+    pinned = list(without_restatements(newest_first(pinned)))
     shown = fitting(pinned, room, room)
     if unshown := {lesson.id for lesson in pinned} - {lesson.id for lesson in shown} - book.warned_of:
         book.warned_of |= unshown
