@@ -59,6 +59,7 @@ nav:
       - finding.md
       - viewer.md
       - recall.md
+      - lessons.md
       - similar.md
   - Run it:
       - server.md
