@@ -25,6 +25,7 @@ SUITES = (
     "postgres_scale",
     "postgres_sizes",
     "finding_quality",
+    "finding_subjects",
     "sqlite_finding",
     "bolt_finding",
     "failure_groups",
