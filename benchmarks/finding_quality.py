@@ -13,7 +13,7 @@ from reasoning_memory.formats import chat
 from .data import Remembering, fill
 from .report import Figure, at_least
 
-TARGETS = {3: ("the first three user turns", 0.84), 1: ("the first user turn", 0.70)}
+TARGETS = {3: ("the first three user turns", 0.84), 1: ("the first user turn", 0.73)}
 
 
 def masked(value):

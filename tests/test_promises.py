@@ -23,6 +23,8 @@ from reasoning_agent._cli.app import app as agent_app
 from reasoning_backends.sqlite._codes import encode
 from reasoning_memory import Capability, ReasoningStore, connect
 from reasoning_memory._cli.app import build_app
+from reasoning_memory._index.run_words import token_for
+from reasoning_memory._index.tags import tool_name_tag
 from reasoning_memory.backend import Backend
 from reasoning_memory.formats import import_files
 from tests.support import postgres_server
@@ -120,6 +122,9 @@ async def assert_index_opens_whole(url):
     async with connect(url, embedder=(embedder := AngleEmbedder())) as store:
         assert [hit.excerpt for hit in await store.find("ask first", metadata={"model": "m"})][:1] == ["Ask first."]
         assert [(row.runs, row.tool_calls) for row in await store.summarize(failed_tool="book")] == [(2, 4)]
+        # Only the upgrade can have told the index which words are the user's, and which are a tool's name.
+        tags = [token_for(tool_name_tag("book"))]
+        assert (await store._engine.backend.run_index.count_runs(tags))[1][tags[0]] >= 2
     assert embedder.texts == ["ask first"]
 
 

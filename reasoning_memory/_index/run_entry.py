@@ -10,6 +10,7 @@ from .facets import Facet, facets_of
 from .failures import Failure, failures_of
 from .run_text import Piece, pieces_of, readings_of, shortened
 from .run_words import SHORTENED, RunWords, pack_words
+from .tags import tags_of
 from .words import count_words
 
 _PASSAGE_LENGTH = 2000
@@ -51,7 +52,8 @@ class RunEntry(NamedTuple):
         in_rest = _words_in("\n".join(piece.text for piece in indexed if not piece.is_request))
         if indexed != pieces:
             in_rest[SHORTENED] = 1
-        words = pack_words(_words_in(request), in_rest)
+        in_request = _words_in(request)
+        words = pack_words(in_request, in_rest, tags_of(in_request, calls_of(trace)))
         return cls(words, facets_of(trace), _passages(trace, pieces), counts_of(trace), failures_of(trace))
 
 

@@ -3,7 +3,7 @@
 import struct
 import zlib
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import compress
 
 #: Stands among the words of a run that was too long for all of them to be indexed. No text gives this word.
@@ -23,8 +23,15 @@ def token_of(code: int) -> str:
     return f"{code:08x}"
 
 
+def token_for(word: str) -> str:
+    """The token of a word, or of a tag."""
+    return token_of(word_code(word))
+
+
 class RunWords:
     """How often each word occurs in what the user said, and in the rest of the run.
+
+    It also has tags, which say where in the run a word stands. They are words that no text gives, and add no length.
 
     Args:
         packed: The `packed` of one that was stored.
@@ -44,16 +51,17 @@ class RunWords:
         """
         tokens = []
         for code, in_request, in_rest in zip(self._codes, self._in_request, self._in_rest, strict=True):
-            tokens += [token_of(code)] * (2 * min(in_request, 2) + min(in_rest, 2))
+            tokens += [token_of(code)] * (2 * min(in_request, 2) + min(in_rest, 2) or 1)
         return " ".join(tokens)
 
     def occurrences(self, token: str) -> tuple[int, int]:
-        """How often the token's word occurs in what the user said, and in the rest."""
+        """How often the token's word occurs in what the user said, and in the rest. A tag is once in the rest."""
         code = int(token, 16)
         at = bisect_left(self._codes, code)
         if at == len(self._codes) or self._codes[at] != code:
             return 0, 0
-        return self._in_request[at], self._in_rest[at]
+        counts = self._in_request[at], self._in_rest[at]
+        return counts if any(counts) else (0, 1)
 
     def lengths(self) -> tuple[int, int]:
         """The number of words in what the user said, and in the rest."""
@@ -65,10 +73,16 @@ def request_codes(words: RunWords) -> frozenset[int]:
     return frozenset(compress(words._codes, words._in_request))
 
 
-def pack_words(in_request: Mapping[str, int], in_rest: Mapping[str, int]) -> RunWords:
+def counts_among(words: RunWords, codes: frozenset[int]) -> dict[int, tuple[int, int]]:
+    """For each of the codes that the run has, how often it is in what the user said, and in the rest. A tag has 0."""
+    places = {code: bisect_left(words._codes, code) for code in codes.intersection(words._codes)}
+    return {code: (words._in_request[at], words._in_rest[at]) for code, at in places.items()}
+
+
+def pack_words(in_request: Mapping[str, int], in_rest: Mapping[str, int], tags: Iterable[str] = ()) -> RunWords:
     """Builds a `RunWords` from the count of each word in what the user said, and in the rest of the run."""
     request = {word_code(word): count for word, count in in_request.items()}
     rest = {word_code(word): count for word, count in in_rest.items()}
-    codes = sorted(request.keys() | rest.keys())
+    codes = sorted(request.keys() | rest.keys() | set(map(word_code, tags)))
     counts = [min(part.get(code, 0), _MOST_COUNTED) for part in (request, rest) for code in codes]
     return RunWords(struct.pack(f"<{len(codes)}I", *codes) + bytes(counts))

@@ -62,12 +62,22 @@ def position_before_folding(text: str, position: int) -> int:
 
 def find_whole(term: str, text: str) -> int:
     """Like `text.find(term)`, but passes over places where the term is part of a longer word or number."""
-    # The term stays out of the pattern, because each new pattern with `LETTER` takes milliseconds to compile.
-    edge = re.compile(WORD_EDGE)
     start = text.find(term)
-    while start >= 0 and not (edge.match(text, start) and edge.match(text, start + len(term))):
+    while start >= 0 and not is_whole(text, start, start + len(term)):
         start = text.find(term, start + 1)
     return start
+
+
+def is_whole(text: str, start: int, end: int) -> bool:
+    """Whether that part of the text neither starts nor ends inside a word or a number."""
+    # What is looked for stays out of the pattern, because each new pattern with `LETTER` takes milliseconds to compile.
+    edge = re.compile(WORD_EDGE)
+    return bool(edge.match(text, start) and edge.match(text, end))
+
+
+def plain_words(text: str) -> list[str]:
+    """The folded words of a text in order, without the marks between them. Text with no spaces stays in one piece."""
+    return _WORD.findall(fold(text).replace("_", " "))
 
 
 def count_words(text: str) -> Counter[str]:

@@ -200,7 +200,8 @@ class Hit(Model):
 
     #: The run, without its steps.
     trace: ReasoningTrace
-    #: From 0 to 1. A run that holds an identifier has 1; above 0.5 is a strong match, and below 0.3 a weak one.
+    #: From 0 to 1. A run that holds an identifier has 1, and one that holds the whole phrase at least 0.9. Above 0.5
+    #: is a strong match, and below 0.3 a weak one.
     score: float
     #: The step that matched best; None for the task, the outcome or the lesson.
     step_number: int | None = None

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .._embedding.english import count_english_words
-from .._index.run_words import token_of, word_code
+from .._index.run_words import token_for
 from .._model.records import ReasoningTrace
 from .._runtime.threads import in_thread
 from .._search.catalogue import Catalogue
-from .._search.matching import MOST_WORDS_LOOKED_UP, Matcher, Matches, Relevance, words_by_token
+from .._search.matching import Matcher, Matches, Relevance
+from .._search.pruning import MOST_WORDS_LOOKED_UP
+from .._search.ranking import tokens_of
 from ..backend import RunEntry, RunWords, TraceQuery
 from .lessons.terms import overlap, terms_of
 from .subjects import from_latest_subject, is_only_small_talk, refers_back, subject_words
@@ -96,7 +98,7 @@ async def latest_repeats(catalogue: Catalogue, close: Sequence[Candidate], among
     if not close or sum(run.trace.task == close[0].trace.task for run in close) < _MANY_REPEATS:
         return []
     best, known = close[0], {run.trace.id for run in close}
-    tokens = tuple(words_by_token(best.trace.task))[:MOST_WORDS_LOOKED_UP]
+    tokens = tuple(tokens_of(best.trace.task))[:MOST_WORDS_LOOKED_UP]
     newest = await catalogue.page(replace(among, tokens=tokens or None, limit=_LATEST_REPEATS), with_steps=False)
     missed = await catalogue.whole([run.id for run in newest if run.task == best.trace.task and run.id not in known])
     return [Candidate(trace, best.score, (await in_thread(partial(RunEntry.of, trace))).words) for trace in missed]
@@ -122,7 +124,7 @@ def _led_by(lead: str, by_lead: _Search, by_all: _Search) -> list[Candidate]:
 
 
 async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dict[UUID, Candidate]:
-    tokens = list(words_by_token(text))
+    tokens = tokens_of(text)
     relevance = matches.relevance
     strong = {id for id in relevance if _is_strong(relevance[id], matches.words[id], tokens)}
     # Most languages change their words' endings far more than English does, so whole words often fail to match.
@@ -155,7 +157,7 @@ def _is_same_task(text: str, trace: ReasoningTrace, matches: Matches) -> bool:
 
 
 def _subject_tokens(text: str) -> list[str]:
-    return [token_of(word_code(word)) for word in subject_words(text)]
+    return [token_for(word) for word in subject_words(text)]
 
 
 def _is_strong(relevance: Relevance, words: RunWords, tokens: Sequence[str]) -> bool:

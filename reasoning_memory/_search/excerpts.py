@@ -1,7 +1,8 @@
 """Finds the place in a run that matches a query, and cuts a line out of it."""
 
+import math
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .._index.run_text import Piece, pieces_of, readings_of, shortened
@@ -9,7 +10,10 @@ from .._index.words import count_words, find_whole, fold, position_before_foldin
 from .._model.records import ReasoningTrace
 
 _BEFORE = 40
-_LENGTH = 160
+_AFTER = 120
+_LENGTH = _BEFORE + _AFTER
+# What the user said shows the subject better than a long reply or result that has a word more.
+_WORTH_OUTSIDE_A_REQUEST = 0.6
 
 
 class Match(NamedTuple):
@@ -21,40 +25,50 @@ class Match(NamedTuple):
     spelling: str = ""
 
 
-def literal_match(trace: ReasoningTrace, folded_term: str) -> Match | None:
-    """The first place that holds the term, other than as part of a longer word or number."""
-    for piece in pieces_of(trace):
-        for text in readings_of(piece.text):
-            if (start := find_whole(folded_term, fold(text))) >= 0:
-                return _around(piece._replace(text=text), start, start + len(folded_term))
-    return None
-
-
-def best_match(trace: ReasoningTrace, weights: Mapping[str, float], cosine: float, nearest_step: int | None) -> Match:
-    """Picks the excerpt for a hit: the text that has most of the query's words, weighed by `weights`.
+def best_match(
+    trace: ReasoningTrace, weights: Mapping[str, tuple[str, float]], cosine: float, nearest_step: int | None
+) -> Match:
+    """Picks the excerpt for a hit: the text that has most of the query. `weights` has each form's stem and weight.
 
     If the run matched more by meaning, the excerpt comes from `nearest_step`, whose vector has that `cosine`.
     """
     indexed = shortened(pieces_of(trace)) or [Piece("")]
     pieces = [piece._replace(text=text) for piece in indexed for text in readings_of(piece.text)]
-    held = {piece: weights.keys() & count_words(piece.text).keys() for piece in pieces}
+    held = {piece: sorted(weights.keys() & count_words(piece.text).keys()) for piece in pieces}
 
     def share(piece: Piece) -> float:
-        return sum(weights[word] for word in held[piece])
+        return _weight_of(held[piece], weights) * (1 if piece.is_request else _WORTH_OUTSIDE_A_REQUEST)
 
     best = max(pieces, key=share)
-    if share(best) < cosine / 2:
+    if _weight_of(held[best], weights) < cosine / 2:
         best = max([piece for piece in pieces if piece.step_number == nearest_step] or pieces, key=share)
-    if not held[best]:
-        return _around(best, 0, 0)
-    rarest = max(sorted(held[best]), key=weights.__getitem__).partition(" ")[0]
-    folded = fold(best.text)
-    if (start := find_whole(rarest, folded)) < 0:
-        start = folded.find(rarest)
-    return _around(best, start, start + len(rarest))
+    return around(best, *_densest_place(fold(best.text), held[best], weights))
 
 
-def _around(piece: Piece, folded_start: int, folded_end: int) -> Match:
+def _weight_of(forms: Iterable[str], weights: Mapping[str, tuple[str, float]]) -> float:
+    """Each stem counts once."""
+    return math.fsum(dict(weights[form] for form in forms).values())
+
+
+def _densest_place(folded: str, forms: list[str], weights: Mapping[str, tuple[str, float]]) -> tuple[int, int]:
+    """The start and end of the word from which an excerpt shows most of the query."""
+    places = {}
+    for form in forms:
+        word = form.partition(" ")[0]
+        if (start := find_whole(word, folded)) < 0:
+            start = folded.find(word)
+        places[form] = start, start + len(word)
+
+    def worth(form: str) -> tuple[float, float]:
+        start = places[form][0]
+        shown = [other for other, (at, end) in places.items() if start - _BEFORE <= at and end <= start + _AFTER]
+        return _weight_of(shown, weights), weights[form][1]
+
+    return places[max(forms, key=worth)] if forms else (0, 0)
+
+
+def around(piece: Piece, folded_start: int, folded_end: int) -> Match:
+    """The excerpt around this part of the piece's folded text."""
     text = unicodedata.normalize("NFC", piece.text)
     start, end = (position_before_folding(text, position) for position in (folded_start, folded_end))
     first = max(0, min(start - _BEFORE, len(text) - _LENGTH))

@@ -1,19 +1,19 @@
 """`find`: the runs that match a query, by their words and by their meaning."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
 from .._index.literals import Literal, is_spelled_as_code, literal_of
-from .._index.run_words import SHORTENED, token_of, word_code
 from .._model.records import Hit, ReasoningTrace
 from .._runtime.threads import in_thread
 from ..backend import TraceQuery
 from .catalogue import Catalogue
-from .excerpts import Match, best_match, literal_match
-from .filters import spellings_of
-from .matching import MOST_WORDS_LOOKED_UP, Matcher, Matches, words_by_token
+from .excerpts import Match, best_match
+from .holding import HolderSearch
+from .matching import Matcher, Matches
+from .needles import Holder, Needle, Place
+from .subject_ranking import HIGHEST_RANKED, SubjectRanking
 
 
 class Finder:
@@ -25,38 +25,26 @@ class Finder:
 
     async def find(self, text: str, limit: int, query: TraceQuery, wait: bool) -> list[Hit]:
         """The best runs that pass the query's filters. Their traces have their steps."""
-        if not words_by_token(text) or not limit:
+        ranking = SubjectRanking(text)
+        if not ranking.tokens or not limit:
             return []
+        holders: list[Holder] = []
         if literal := literal_of(text):
-            tokens = tuple(words_by_token(literal.term))[:MOST_WORDS_LOOKED_UP]
-            holders = await self._runs_holding(literal, replace(query, tokens=tokens, limit=limit))
-            as_code = sum(is_spelled_as_code(match.spelling) for _, match in holders)
-            ordinary_word = literal.is_word and as_code < len(holders) / 2
-            if literal.is_identifier or (holders and not ordinary_word):
-                return [_hit(trace, 1, match) for trace, match in holders]
-        matches = await self._matcher.match(text, [query], limit, wait)
-        best = await self._best_traces({id: relevance.score for id, relevance in matches.relevance.items()}, limit)
-        return await in_thread(partial(_with_excerpts, best, matches))
+            holders = await HolderSearch(self._catalogue, Needle.of_literal(literal), query).of_term(limit)
+            if _is_meant_exactly(literal, holders[:limit]):
+                return [_hit(holder.trace, 1, holder.match) for holder in holders[:limit]]
+            # That a run has one ordinary word says little, unless it is in a call to the tool that was asked for.
+            holders = [holder for holder in holders if holder.place > Place.ANYWHERE]
+        matches = await self._matcher.rank(ranking, [query], limit, wait)
+        if not literal and (phrase := Needle.of_phrase(text)):
+            holders = await HolderSearch(self._catalogue, phrase, query).of_phrase(limit, matches)
 
-    async def _runs_holding(self, literal: Literal, query: TraceQuery) -> list[tuple[ReasoningTrace, Match]]:
-        """The newest runs that hold the literal, each with the place where it does."""
-        matches: dict[UUID, Match] = {}
-
-        def holds_it(trace: ReasoningTrace) -> bool:
-            if match := literal_match(trace, literal.folded):
-                matches[trace.id] = match
-            return match is not None
-
-        found = await self._catalogue.page(query, True, holds_it)
-        if "tokens" in self._catalogue.backend.applied_filters:
-            # The index lacks some words of a very long run, so the database searches the text of those.
-            spellings = spellings_of(literal.term, literal.term.lower(), literal.term.upper())
-            shortened = replace(query, tokens=(token_of(word_code(SHORTENED)),), spellings=spellings)
-            found += await self._catalogue.page(
-                shortened, True, lambda trace: trace.id not in matches and holds_it(trace)
-            )
-            found.sort(key=lambda trace: (trace.started_at, trace.id), reverse=True)
-        return [(trace, matches[trace.id]) for trace in found[: query.limit]]
+        scores = {id: relevance.score for id, relevance in matches.relevance.items()}
+        hits = [_hit_of_holder(holder, scores.pop(holder.trace.id, 0)) for holder in holders]
+        hits.sort(key=lambda hit: hit.score, reverse=True)
+        if len(hits) < limit and (best := await self._best_traces(scores, limit - len(hits))):
+            hits += await in_thread(partial(_with_excerpts, best, matches, ranking))
+        return hits[:limit]
 
     async def _best_traces(self, scores: Mapping[UUID, float], limit: int) -> list[ReasoningTrace]:
         """Reads the `limit` best runs whole. Among equal scores, the newer run comes first."""
@@ -69,17 +57,29 @@ class Finder:
 
         if len(ids) > limit:
             ids = [trace.id for trace in in_order(await backend.get_traces(ids, with_steps=False))[:limit]]
-        return in_order(await backend.get_traces(ids, with_steps=True))
+        return in_order(await self._catalogue.whole(ids))
 
 
-def _with_excerpts(traces: Sequence[ReasoningTrace], matches: Matches) -> list[Hit]:
-    hits = []
+def _is_meant_exactly(literal: Literal, holders: Sequence[Holder]) -> bool:
+    as_code = sum(is_spelled_as_code(holder.match.spelling) for holder in holders)
+    is_ordinary_word = literal.is_word and as_code < len(holders) / 2
+    return literal.is_identifier or (bool(holders) and not is_ordinary_word)
+
+
+def _hit_of_holder(holder: Holder, ranked_score: float) -> Hit:
+    """The scores above those of ranked runs are cut into a band for each place. The ranking gives the order in each."""
+    band = (1 - HIGHEST_RANKED) / len(Place)
+    return _hit(holder.trace, round(HIGHEST_RANKED + band * (holder.place + ranked_score), 8), holder.match)
+
+
+def _with_excerpts(traces: Sequence[ReasoningTrace], matches: Matches, ranking: SubjectRanking) -> list[Hit]:
+    hits, weights = [], ranking.weights_of_forms()
     for trace in traces:
         relevance = matches.relevance[trace.id]
-        match = best_match(trace, matches.weights, relevance.cosine or 0, relevance.step_number)
+        match = best_match(trace, weights, relevance.cosine or 0, relevance.step_number)
         hits.append(_hit(trace, relevance.score, match))
     return hits
 
 
 def _hit(trace: ReasoningTrace, score: float, match: Match) -> Hit:
-    return Hit(trace=trace, score=min(score, 1), step_number=match.step_number, excerpt=match.excerpt)
+    return Hit(trace=trace, score=score, step_number=match.step_number, excerpt=match.excerpt)

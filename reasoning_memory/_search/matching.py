@@ -1,4 +1,4 @@
-"""Scores runs against a text, by their words and by their meaning. `find` and `recall` both stand on this."""
+"""Gathers the runs that may match a text, and scores them. `find` and `recall` both stand on this."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from copy import copy
@@ -7,24 +7,22 @@ from functools import partial
 from typing import NamedTuple
 from uuid import UUID
 
-from .._index.run_words import RunWords, token_of, word_code
-from .._index.words import count_words
+from .._index.run_words import RunWords
 from ..backend import Closeness, RunIndex, TraceQuery, Vector, VectorQuery
 from .catalogue import Catalogue
 from .filters import passes
-from .ranking import word_scores, word_weights
+from .pruning import cheap_tokens, held_tokens, tokens_that_matter
+from .ranking import Ranking, TaskRanking, WordCounts, average_lengths
 from .similar import SimilaritySearch
 
 # Words and meaning each offer this many runs, and then all of those are scored by both.
 _MIN_CANDIDATES = 50
 _CANDIDATES_PER_HIT = 3
-# Only a query's first words count, and only the rarest of those are looked up: common ones cost most and tell least.
-_MOST_WORDS = 300
-MOST_WORDS_LOOKED_UP = 60
-_MOST_MATCHES_LOOKED_UP = 20_000
 # Below this, a run that shares no word with the query is taken as unrelated.
 _LOWEST_COSINE = 0.25
 _MOST_ROWS_BY_MEANING = 2000
+# A run's length is set against that of so many of the nearest, which do not depend on the words that are looked up.
+_PEERS = 50
 
 #: Takes a query, how many runs are wanted and how many are needed.
 _Search = Callable[[TraceQuery, int, int], Awaitable[set[UUID]]]
@@ -33,22 +31,45 @@ _Search = Callable[[TraceQuery, int, int], Awaitable[set[UUID]]]
 class Relevance(NamedTuple):
     """How well one run matches. `cosine` and `step_number` are those of its closest vector, if it has any."""
 
-    by_words: float
+    score: float
+    by_words: float = 0
     cosine: float | None = None
     step_number: int | None = None
 
-    @property
-    def score(self) -> float:
-        """The mean of the word score and the cosine, or the word score alone for a run with no vector."""
-        return round(self.by_words if self.cosine is None else (self.by_words + max(self.cosine, 0)) / 2, 6)
-
 
 class Matches(NamedTuple):
-    """The runs that match at all, each word's share of the query, and the runs' own words."""
+    """The runs that match at all, their own words, and how common the query's tokens are."""
 
     relevance: dict[UUID, Relevance]
-    weights: dict[str, float]
     words: Mapping[UUID, RunWords]
+    counts: WordCounts
+
+
+class _Candidates:
+    """The runs that one lookup has read so far."""
+
+    def __init__(self, index: RunIndex, ranking: Ranking, vector: Vector | None) -> None:
+        self._index, self._ranking, self._vector = index, ranking, vector
+        self.words: dict[UUID, RunWords] = {}
+        self._closest: dict[UUID, Closeness] = {}
+
+    async def add(self, ids: Collection[UUID]) -> None:
+        if new := [id for id in ids if id not in self.words]:
+            self.words |= await self._index.words_of(new)
+            if self._vector is not None:
+                self._closest |= _closest(await self._index.closeness(self._vector, new))
+
+    def scored(self) -> dict[UUID, Relevance]:
+        """Those that have a word of the text, or are near it in meaning."""
+        peers = sorted(self.words.keys() & self._closest, key=lambda id: (self._closest[id].cosine, id))[-_PEERS:]
+        lengths = average_lengths(self.words[id] for id in peers or self.words)
+        relevance = {}
+        for id, words in self.words.items():
+            by_words, closest = self._ranking.by_words(words, lengths), self._closest.get(id)
+            cosine, step_number = (closest.cosine, closest.step_number) if closest else (None, None)
+            if by_words or (cosine or 0) >= _LOWEST_COSINE:
+                relevance[id] = Relevance(self._ranking.score(by_words, cosine), by_words, cosine, step_number)
+        return relevance
 
 
 class Matcher:
@@ -68,41 +89,58 @@ class Matcher:
     async def match(
         self, text: str, queries: Sequence[TraceQuery], needed: int, wait: bool, only: Collection[UUID] = ()
     ) -> Matches:
+        """`rank`, for a text that is itself a task."""
+        return await self.rank(TaskRanking(text), queries, needed, wait, only)
+
+    async def rank(
+        self, ranking: Ranking, queries: Sequence[TraceQuery], needed: int, wait: bool, only: Collection[UUID] = ()
+    ) -> Matches:
         """Scores the likely runs among those that pass each of the queries; at least `needed`, if so many match.
 
         `wait` is that of `Store.find`. If `only` has ids, just those runs are scored, and none is searched for.
         """
-        word_by_token = words_by_token(text)
-        if not word_by_token:
-            return Matches({}, {}, {})
-        tokens = list(word_by_token)
+        nothing = Matches({}, {}, WordCounts(0, {}))
+        if not ranking.tokens:
+            return nothing
         index = await self._catalogue.index_for(*map(self._catalogue.as_indexed, queries))
         # After the index, which may have added passages that wait for a vector.
-        vector = await self.vector_of(text, wait)
+        vector = await self.vector_of(ranking.gist, wait)
+        counts = WordCounts(*await index.count_runs(ranking.tokens))
+        if not counts.runs:
+            return nothing
+        gains = ranking.weigh(counts)
+        candidates = _Candidates(index, ranking, vector)
+        if only:
+            await candidates.add(only)
+            return Matches(candidates.scored(), candidates.words, counts)
 
-        runs, runs_with = await index.count_runs(tokens)
-        if not runs:
-            return Matches({}, {}, {})
-        wanted = max(_MIN_CANDIDATES, _CANDIDATES_PER_HIT * needed)
-        candidates = set(only)
-        for query in () if only else queries:
-            candidates |= await self._passing(partial(_by_words, index, runs_with), query, wanted, needed)
-            if vector is not None:
-                candidates |= await self._passing(partial(_by_meaning, index, vector), query, wanted, needed)
-        closest = {} if vector is None else _closest(await index.closeness(vector, list(candidates)))
+        async def offered(search: _Search, query: TraceQuery) -> set[UUID]:
+            return await self._passing(search, query, max(_MIN_CANDIDATES, _CANDIDATES_PER_HIT * needed), needed)
 
-        weights = word_weights(tokens, runs, runs_with)
-        relevance = {}
-        words = await index.words_of(list(candidates))
-        for id, by_words in word_scores(weights, words).items():
-            found = (
-                Relevance(by_words, closest[id].cosine, closest[id].step_number)
-                if id in closest
-                else Relevance(by_words)
-            )
-            if by_words or (found.cosine or 0) >= _LOWEST_COSINE:
-                relevance[id] = found
-        return Matches(relevance, {word_by_token[token]: weight for token, weight in weights.items()}, words)
+        async def holding(tokens: Sequence[str], query: TraceQuery) -> set[UUID]:
+            return await offered(partial(_by_words, index, tokens), query) if tokens else set()
+
+        # A first look shows how good the results are, and that says which words can still change them.
+        looked_up = cheap_tokens(gains, counts) if vector is None else []
+        first = [
+            await (holding(looked_up, query) if vector is None else offered(partial(_by_meaning, index, vector), query))
+            for query in queries
+        ]
+        await candidates.add(set().union(*first))
+        so_far = candidates.scored()
+        more: set[UUID] = set()
+        for query, found in zip(queries, first, strict=True):
+            best = [so_far[id] for id in found if id in so_far]
+            tokens = tokens_that_matter(gains, counts, partial(_could_win, ranking, best, needed))
+            by_words = found if tokens == looked_up else await holding(tokens, query)
+            if (
+                len(by_words | found) < needed
+                and (every := held_tokens(gains, counts) + ranking.last_resorts()) != tokens
+            ):
+                by_words = by_words | await holding(every, query)
+            more |= by_words
+        await candidates.add(more)
+        return Matches(candidates.scored(), candidates.words, counts)
 
     async def _passing(self, search: _Search, query: TraceQuery, wanted: int, needed: int) -> set[UUID]:
         """What the search offers. An older index knows fewer filters, so it is asked for more until enough pass."""
@@ -130,9 +168,14 @@ class Matcher:
         return known[text]
 
 
-def words_by_token(text: str) -> dict[str, str]:
-    """A query's words, by the token that an index holds for each."""
-    return {token_of(word_code(word)): word for word in list(count_words(text))[:_MOST_WORDS]}
+def _could_win(ranking: Ranking, found: Sequence[Relevance], needed: int, by_words: float) -> bool:
+    """Whether a run that has not been found, and has this word score, could be among the `needed` best."""
+    if len(found) < needed or not found:
+        return True
+    to_beat = sorted(run.score for run in found)[-needed]
+    # It is no nearer than the farthest run that was found, or else it has no vector.
+    cosine = min((run.cosine for run in found if run.cosine is not None), default=None)
+    return max(ranking.score(by_words, cosine), ranking.score(by_words, None)) >= to_beat
 
 
 def _closest(rows: Sequence[Closeness]) -> dict[UUID, Closeness]:
@@ -140,21 +183,8 @@ def _closest(rows: Sequence[Closeness]) -> dict[UUID, Closeness]:
     return {row.trace_id: row for row in sorted(rows, key=lambda row: (row.cosine, -(row.step_number or 0)))}
 
 
-async def _by_words(
-    index: RunIndex, runs_with: Mapping[str, int], query: TraceQuery, wanted: int, needed: int
-) -> set[UUID]:
-    held = sorted((token for token, count in runs_with.items() if count), key=lambda token: (runs_with[token], token))
-    rare: list[str] = []
-    matches = 0
-    for token in held[:MOST_WORDS_LOOKED_UP]:
-        if rare and matches + runs_with[token] > _MOST_MATCHES_LOOKED_UP:
-            break
-        rare.append(token)
-        matches += runs_with[token]
-    found = set(await index.best_by_words(rare, query, wanted)) if rare else set()
-    if len(found) < needed and len(rare) < len(held):
-        found.update(await index.best_by_words(held, query, wanted))
-    return found
+async def _by_words(index: RunIndex, tokens: Sequence[str], query: TraceQuery, wanted: int, needed: int) -> set[UUID]:
+    return set(await index.best_by_words(tokens, query, wanted))
 
 
 async def _by_meaning(index: RunIndex, vector: Vector, query: TraceQuery, wanted: int, needed: int) -> set[UUID]:

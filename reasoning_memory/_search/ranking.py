@@ -1,44 +1,118 @@
-"""Scores runs by their words, on one scale for every backend.
+"""Scores runs against a text, on one scale for every backend.
 
-The method is BM25F with the textbook constants. Its two fields are what the user said and the rest of the run.
+Words are scored by BM25F, whose two fields are what the user said and the rest of the run.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from statistics import fmean
-from uuid import UUID
+from typing import NamedTuple
 
-from ..backend import RunWords
-
-_SATURATION = 1.2
-_LENGTH_EFFECT = 0.75
-_FIELD_WEIGHTS = (1.0, 0.5)
+from .._index.descriptions import MOST_WORDS
+from .._index.run_words import RunWords, counts_among, token_for
+from .._index.words import count_words
 
 
-def word_weights(tokens: Sequence[str], runs: int, runs_with: Mapping[str, int]) -> dict[str, float]:
-    """Gives each token its share of the query. Rarer tokens get more, and the shares add up to 1."""
-    rarities = {}
-    for token in tokens:
-        holders = min(runs_with.get(token, 0), runs)
-        rarities[token] = math.log(1 + (runs - holders + 0.5) / (holders + 0.5))
-    total = sum(rarities.values())
-    return {token: rarity / total for token, rarity in rarities.items()}
+class WordCounts(NamedTuple):
+    """How many runs a store has, and how many of them hold each token."""
+
+    runs: int
+    runs_with: Mapping[str, int]
+
+    def of(self, token: str) -> int:
+        """How many runs hold the token."""
+        return min(self.runs_with.get(token, 0), self.runs)
+
+    def rarity(self, holders: float) -> float:
+        """BM25's weight for a word that so many runs hold."""
+        return math.log(1 + (self.runs - holders + 0.5) / (holders + 0.5))
 
 
-def word_scores(weights: Mapping[str, float], runs: Mapping[UUID, RunWords]) -> dict[UUID, float]:
-    """Scores each run. One of average length whose user said each word once gets 1, and others can get more."""
-    lengths = {id: words.lengths() for id, words in runs.items()}
-    averages = [fmean(field) or 1 for field in zip(*lengths.values(), strict=True)]
-    scores = {}
-    for id, words in runs.items():
-        request_worth, rest_worth = (
-            weight / (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * length / average)
-            for weight, length, average in zip(_FIELD_WEIGHTS, lengths[id], averages, strict=True)
+class Bm25(NamedTuple):
+    """The method's constants. What the user said has the weight 1."""
+
+    saturation: float
+    length_effect: float
+    weight_of_rest: float
+
+    def worth_of_fields(self, words: RunWords, average_lengths: tuple[float, float]) -> tuple[float, float]:
+        """What one occurrence counts for in this run's request, and in its rest."""
+        request, rest = (
+            1 - self.length_effect + self.length_effect * length / average
+            for length, average in zip(words.lengths(), average_lengths, strict=True)
         )
-        score = 0.0
-        for token, weight in weights.items():
-            in_request, in_rest = words.occurrences(token)
-            frequency = in_request * request_worth + in_rest * rest_worth
-            score += weight * frequency * (_SATURATION + 1) / (frequency + _SATURATION)
-        scores[id] = score
-    return scores
+        return 1 / request, self.weight_of_rest / rest
+
+    def saturated(self, frequency: float) -> float:
+        """1 for a word that the user of a run of average length said once, and ever less for each repeat."""
+        return frequency * (self.saturation + 1) / (frequency + self.saturation)
+
+
+def average_lengths(runs: Iterable[RunWords]) -> tuple[float, float]:
+    """The mean length of the runs' requests, and of their rest. Neither is 0."""
+    requests, rests = zip(*[words.lengths() for words in runs] or [(1, 1)], strict=True)
+    return fmean(requests) or 1, fmean(rests) or 1
+
+
+class Ranking(ABC):
+    """One way to score runs against one text. `weigh` comes before the other methods."""
+
+    #: The text to compare by meaning.
+    gist: str
+    #: The tokens whose counts `weigh` needs.
+    tokens: list[str]
+
+    @abstractmethod
+    def weigh(self, counts: WordCounts) -> dict[str, float]:
+        """Weighs the words. Gives the tokens to look up, each with what holding it once adds to a word score."""
+
+    @abstractmethod
+    def by_words(self, words: RunWords, average_lengths: tuple[float, float]) -> float:
+        """A run's word score. It is 1 if the user of a run of average length said each word once, and can be more."""
+
+    @abstractmethod
+    def score(self, by_words: float, cosine: float | None) -> float:
+        """The whole score, which rises with each part. `cosine` is None for a run with no vector."""
+
+    def last_resorts(self) -> list[str]:
+        """Tokens that are only looked up if the others lead to too few runs."""
+        return []
+
+
+class TaskRanking(Ranking):
+    """Compares one task with another, for `recall`: words as they are written, with the textbook constants."""
+
+    _BM25 = Bm25(saturation=1.2, length_effect=0.75, weight_of_rest=0.5)
+
+    def __init__(self, text: str) -> None:
+        self.gist = text
+        self.tokens = tokens_of(text)
+        self._codes = frozenset(int(token, 16) for token in self.tokens)
+        self._weights: dict[int, float] = {}
+
+    def weigh(self, counts: WordCounts) -> dict[str, float]:
+        weights = shares_of({token: counts.rarity(counts.of(token)) for token in self.tokens})
+        self._weights = {int(token, 16): weight for token, weight in weights.items()}
+        return weights
+
+    def by_words(self, words: RunWords, average_lengths: tuple[float, float]) -> float:
+        request_worth, rest_worth = self._BM25.worth_of_fields(words, average_lengths)
+        return math.fsum(
+            self._weights[code] * self._BM25.saturated(in_request * request_worth + in_rest * rest_worth)
+            for code, (in_request, in_rest) in counts_among(words, self._codes).items()
+        )
+
+    def score(self, by_words: float, cosine: float | None) -> float:
+        return round(by_words if cosine is None else (by_words + max(cosine, 0)) / 2, 6)
+
+
+def tokens_of(text: str) -> list[str]:
+    """The tokens that an index holds for a query's words."""
+    return list(dict.fromkeys(map(token_for, list(count_words(text))[:MOST_WORDS])))
+
+
+def shares_of(weights: Mapping[str, float]) -> dict[str, float]:
+    """The weights, scaled to add up to 1."""
+    total = sum(weights.values())
+    return {key: weight / total for key, weight in weights.items()}

@@ -22,9 +22,10 @@ class FindingMethods:
     async def find(self, query: str, *, limit: int = 10, wait: bool = True, **filters: Unpack[Filters]) -> list[Hit]:
         """Gives the runs that match `query` anywhere, by its words and by its meaning: one hit for each, best first.
 
-        Letter case and accents do not matter, and no character has a special meaning. A query that is an identifier,
-        such as a booking code or a path, finds just the runs that hold it, newest first. With no embedder, runs are
-        matched by words alone.
+        Letter case, accents and English endings do not matter, and no character has a special meaning. Runs that hold
+        the whole phrase come first. A query that is an identifier, such as a booking code or a path, finds just the
+        runs that hold it, newest first. With `tool` or `failed_tool`, the runs whose call to that tool holds the query
+        come before all others, and their `step_number` is that call's. With no embedder, runs are matched by words.
 
         Args:
             query: What to look for.

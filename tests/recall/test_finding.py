@@ -1,12 +1,13 @@
 """`find` with the real embedder, and beside writers. The contract suite has the rest."""
 
 import asyncio
+import zlib
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reasoning_memory import ReasoningStep, connect, connect_sync
+from reasoning_memory import ReasoningStep, ToolCall, connect, connect_sync
 from reasoning_memory.backend import RunEntry
 from tests.conftest import LONG
 from tests.support.examples import AngleEmbedder, made
@@ -51,7 +52,8 @@ def test_an_identifier_is_found_in_any_text(before, after, identifier):
 
 def test_the_tokens_of_a_run_stay_what_stored_indexes_hold():
     entry = RunEntry.of(made("s", "Café sup-48207 航班", steps=[]))
-    assert sorted(set(entry.words.tokens().split())) == [
+    tokens = set(entry.words.tokens().split())
+    assert sorted(token for token in tokens if entry.words.occurrences(token)[0]) == [
         "0179cd5d",
         "479044e6",
         "4fbd7f10",
@@ -60,4 +62,11 @@ def test_the_tokens_of_a_run_stay_what_stored_indexes_hold():
         "abbbf394",
         "e7089b17",
     ]
+    tagged = RunEntry.of(
+        made(
+            "s", "Cancelled", steps=[ReasoningStep(tool_calls=[ToolCall(tool_name="bookIt", arguments={"to": "Oslo"})])]
+        )
+    )
+    tags = ("<said>cancel", "<tool>book", "<call>bookIt oslo")
+    assert {f"{zlib.crc32(tag.encode()):08x}" for tag in tags} < set(tagged.words.tokens().split())
     assert entry.facets == {(9157530023984571681, 1639310301302388096), (8544002793359038888, 9071773411182589476)}

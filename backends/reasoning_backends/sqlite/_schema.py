@@ -151,8 +151,8 @@ _VERSION_2 = (
 )
 
 _VERSION_3 = (
-    # Errors are sorted into kinds in a new way, and runs have new facets. So every run waits to be indexed again, which
-    # the next search does, a batch in each transaction. Passages that stay keep their vectors.
+    # Errors are sorted into kinds in a new way, and runs have new facets and tags. So every run waits to be indexed
+    # again, which the next search does, a batch in each transaction. Passages that stay keep their vectors.
     "INSERT OR IGNORE INTO unindexed SELECT key, 0 FROM traces",
     "DROP TABLE run_failures",
     "DROP TABLE failure_totals",

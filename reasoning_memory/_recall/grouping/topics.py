@@ -10,9 +10,9 @@ from uuid import UUID
 
 from ..._embedding.english import count_english_words
 from ..._index.run_text import plain_text, requests_of
+from ..._index.word_forms import stem_of
 from ..._index.words import count_words
 from ..._model.records import UNTIMED_KEY, ReasoningTrace, ToolCall, calls_of, has_private_text
-from ..._search.word_forms import stem_of
 from ..dialogue import telling_sentences
 from ..subjects import subject_words
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..._search.word_forms import stem_of
+from ..._index.word_forms import stem_of
 
 _PHRASES = [
     (re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE), replacement)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Set
 from functools import lru_cache
 
-from ..._search.word_forms import stem_of
+from ..._index.word_forms import stem_of
 from ..subjects import subject_words
 
 # Advice of any kind has these, and so has many a request.

@@ -1,7 +1,7 @@
 """The forms of an English word, so that "cancel" meets "cancelled" and "cancellation".
 
-An index holds words as they were written. A query asks for each form instead, which keeps the stemmer out of the stored
-format: its next release changes no index, and one that an earlier release of ours made is as good as a new one.
+An index counts words as they were written, and a query asks for each form. So an index that an earlier release made,
+or that was made with another release of the stemmer, matches the same forms as a new one.
 """
 
 from functools import lru_cache
@@ -18,11 +18,12 @@ _SHORTEST = 3
 _LONGEST = 30
 
 
+@lru_cache(maxsize=16_384)
 def stem_of(word: str) -> str:
     """Snowball's English stem of a folded word. Anything but a plain word in the Latin script is its own stem."""
     if not (_SHORTEST <= len(word) <= _LONGEST and word.isascii() and word.isalpha()):
         return word
-    # A stemmer must not be shared among threads, and takes under a microsecond to make.
+    # A stemmer must not be shared among threads, and is cheap to make.
     stem: str = Stemmer.Stemmer("english", 0).stemWord(word)
     return stem
 

@@ -1,0 +1,111 @@
+"""The ranking of `find`, in which a query's subject decides."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from .._embedding.english import count_english_words
+from .._index.descriptions import FILLER, description_of
+from .._index.run_words import RunWords, counts_among, token_for, word_code
+from .._index.tags import said_tag, tool_name_tag
+from .._index.word_forms import forms_of, stem_of
+from .ranking import Bm25, Ranking, WordCounts, shares_of
+
+#: A ranked run scores less than this, which leaves room above for the runs that hold the query itself.
+HIGHEST_RANKED = 0.9
+
+# A user who comes back to a word means it, while tools' results mention everything.
+_BM25 = Bm25(saturation=2, length_effect=0.6, weight_of_rest=0.25)
+# The weight of words beside a cosine, which has 1. A few words are easily met by chance, or missed for a synonym. Many
+# are not, and a long text's vector blurs. So the weight grows with the query, and is half-way at this many words.
+_WEIGHT_OF_FEW_WORDS, _WEIGHT_OF_MANY_WORDS, _HALF_WAY = 0.25, 0.75, 20
+# For a run with no vector. It is a strong match if its user said nearly every word.
+_WEIGHT_OF_WORDS_ALONE = 0.55
+# What a run did says what it was about. This is what a word adds by being in the name of a tool that it called.
+_WEIGHT_OF_TOOL_NAME = 0.75
+# A word's rarity is that among requests. Holding it elsewhere counts for this much of having said it.
+_SHARE_OF_OTHER_HOLDERS = 0.1
+# The subject of a store is common in it, and still the subject. In other languages, only rarity tells a filler.
+_LEAST_RARITY_IN_ENGLISH = 1.0
+_EVEN_UP_TO = 0.6
+_MOST_LAST_RESORTS = 600
+
+
+class _Term(NamedTuple):
+    """The query's words that have one stem."""
+
+    #: As the query spells the first of them.
+    word: str
+    worth: float
+    forms: tuple[str, ...]
+
+
+class SubjectRanking(Ranking):
+    """Fillers count for little, every form of a word counts, and so does where in a run it stands."""
+
+    def __init__(self, query: str) -> None:
+        description = description_of(query)
+        self.gist = description.gist
+        self._least_rarity = _LEAST_RARITY_IN_ENGLISH if count_english_words(query) else 0
+        self._terms: dict[str, _Term] = {}
+        for word, worth in sorted(description.worth.items(), key=lambda item: -item[1]):
+            earlier = self._terms.get(stem_of(word), _Term(word, worth, ()))
+            forms = forms_of(word) if worth > FILLER else (word,)
+            self._terms[stem_of(word)] = earlier._replace(forms=(*earlier.forms, *forms))
+        self._subject = {stem: term for stem, term in self._terms.items() if term.worth > FILLER}
+        tags = [tag(term.word) for term in self._subject.values() for tag in (said_tag, tool_name_tag)]
+        self.tokens = list(map(token_for, [*description.worth, *tags]))
+        self._stems = {word_code(form): stem for stem, term in self._terms.items() for form in term.forms}
+        self._codes = frozenset(self._stems).union(map(word_code, tags))
+        length = sum(term.worth for term in self._terms.values())
+        growth = (_WEIGHT_OF_MANY_WORDS - _WEIGHT_OF_FEW_WORDS) * length / (length + _HALF_WAY)
+        self._weight_of_words = _WEIGHT_OF_FEW_WORDS + growth
+        self._weights: dict[str, float] = {}
+        self._tool_name_weights: dict[int, float] = {}
+
+    def weigh(self, counts: WordCounts) -> dict[str, float]:
+        weights = {stem: term.worth * self._rarity_of(term, counts) for stem, term in self._terms.items()}
+        self._weights = shares_of(weights)
+        gains = {token_for(term.word): self._weights[stem] for stem, term in self._terms.items()}
+        for stem, term in self._subject.items():
+            if counts.of(said := token_for(said_tag(term.word))):
+                gains[said] = self._weights[stem]
+                gains[token_for(term.word)] *= _BM25.saturated(_BM25.weight_of_rest)
+            if callers := counts.of(named := token_for(tool_name_tag(term.word))):
+                gains[named] = _WEIGHT_OF_TOOL_NAME * term.worth * counts.rarity(callers) / sum(weights.values())
+                self._tool_name_weights[int(named, 16)] = gains[named]
+        return gains
+
+    def by_words(self, words: RunWords, average_lengths: tuple[float, float]) -> float:
+        request_worth, rest_worth = _BM25.worth_of_fields(words, average_lengths)
+        frequencies = defaultdict[str, float](float)
+        parts = []
+        for code, (in_request, in_rest) in sorted(counts_among(words, self._codes).items()):
+            if code in self._stems:
+                frequencies[self._stems[code]] += in_request * request_worth + in_rest * rest_worth
+            elif code in self._tool_name_weights:
+                parts.append(self._tool_name_weights[code])
+        return sum(parts) + sum(self._weights[stem] * _BM25.saturated(count) for stem, count in frequencies.items())
+
+    def score(self, by_words: float, cosine: float | None) -> float:
+        if cosine is None:
+            score = _WEIGHT_OF_WORDS_ALONE * by_words
+        else:  # Meaning alone stays under 0.5, so a strong match has words of the subject.
+            score = (self._weight_of_words * by_words + max(cosine, 0)) / 2
+        if score > _EVEN_UP_TO:  # High scores are squeezed and not cut off, so that they keep their order.
+            room, above = HIGHEST_RANKED - _EVEN_UP_TO, score - _EVEN_UP_TO
+            score = _EVEN_UP_TO + room * above / (room + above)
+        return round(score, 6)
+
+    def last_resorts(self) -> list[str]:
+        forms = dict.fromkeys(form for term in self._subject.values() for form in term.forms if form != term.word)
+        return list(map(token_for, forms))[:_MOST_LAST_RESORTS]
+
+    def weights_of_forms(self) -> dict[str, tuple[str, float]]:
+        """For each form of each word, its stem and that stem's share of the query."""
+        return {form: (stem, self._weights[stem]) for stem, term in self._terms.items() for form in term.forms}
+
+    def _rarity_of(self, term: _Term, counts: WordCounts) -> float:
+        holders: float = counts.of(token_for(term.word))
+        if term.worth > FILLER:
+            holders = max(counts.of(token_for(said_tag(term.word))), _SHARE_OF_OTHER_HOLDERS * holders)
+        return self._least_rarity + counts.rarity(holders)
