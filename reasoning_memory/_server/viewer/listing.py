@@ -16,6 +16,8 @@ HITS_AT_ONCE = 25
 MOST_HITS = 1000
 #: The scores from which a hit is strong, and below which it is weak. docs/finding.md says what they rest on.
 STRONG, WEAK = 0.5, 0.3
+#: The score from which a ranked hit holds the query itself.
+HOLDS_QUERY = 0.9
 
 
 async def page_of_runs(store: Store, selection: Selection) -> tuple[list[ReasoningTrace], int]:

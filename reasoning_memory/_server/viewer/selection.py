@@ -1,5 +1,6 @@
 """Which runs a URL asks for, and the URLs that ask for others. All of a list's state is in its query string."""
 
+import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, time
 from typing import Any, NamedTuple, Self, cast
@@ -114,8 +115,9 @@ class Selection:
 
     @property
     def text(self) -> str:
-        """What is searched for."""
-        return self.get("q").strip()
+        """What is searched for. People put quotes around an exact text, and do not mean them as part of it."""
+        text = self.get("q").strip()
+        return text[1:-1] if self.as_typed and re.fullmatch('["“][^"“”]+["”]', text) else text
 
     @property
     def as_typed(self) -> bool:

@@ -48,6 +48,7 @@ async def _search(viewer: Viewer, selection: Selection) -> dict[str, Any]:
     return {
         "hits": hits,
         "exact": exact,
+        "holders": set() if exact else {hit.trace.id for hit in hits if hit.score >= listing.HOLDS_QUERY},
         "sections": {"": hits} if exact else _by_strength(hits),
         "more": len(found) > limit,
         "most": listing.MOST_HITS,
