@@ -168,6 +168,7 @@ class GradingMethods:
             InvalidInputError: A name is empty, `success` is not True, False or None, or `lesson` is not text.
         """
         session, user = check.name(session_id, "session_id"), check.user_filter(user_identifier)
+        success, lesson = check.flag(success, "success"), None if lesson is None else check.text(lesson, "lesson")
         runs = self._engine.require().scan_traces(session)
         ids = [trace.id async for trace in runs if user in (None, trace.user_identifier or "")]
         if not ids:

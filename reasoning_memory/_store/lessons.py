@@ -58,15 +58,17 @@ class LessonMethods:
         backend = self._engine.require_lessons("teach")
         replaced_id = None if replaces is None else check.parent_id(replaces, "lesson")
         source_id = None if source is None else check.parent_id(source, "trace")
+        audience = {"scope": scope, "user_identifier": user_identifier}
+        given = {"text": text, "when": when, "tool": tool, "pinned": pinned, "accepted": accepted, **audience}
+        fields = checked_fields(self._engine.intake, given)
         if source_id:
             found = await backend.get_traces([source_id], with_steps=False)
             run = require_found(found[0] if found else None, "trace", source_id)
-            when = when_from(run.task) if when is None else when
-        audience = {"scope": scope, "user_identifier": user_identifier}
-        given = {"text": text, "when": when, "tool": tool, "pinned": pinned, "accepted": accepted, **audience}
+            if when is None:
+                fields |= checked_fields(self._engine.intake, {"when": when_from(run.task)})
         time = now()
         lesson = Lesson(
-            **checked_fields(self._engine.intake, given),
+            **fields,
             id=new_id(),
             source=source_id,
             created_at=time,
@@ -114,6 +116,7 @@ class LessonMethods:
         query = "" if query is None else valid_text(check.text(query, "query")).strip()
         if query and twins_of is not None:
             raise InvalidInputError("Give either query or twins_of.")
+        twin_id = None if twins_of is None else check.parent_id(twins_of, "lesson")
         entries = {entry.lesson.id: entry for entry in await engine.lessons.entries()}
         found = [
             entry
@@ -122,10 +125,8 @@ class LessonMethods:
             and user in (None, entry.lesson.user_identifier or "")
             and retired in (None, entry.lesson.retired)
         ]
-        if twins_of is not None:
-            found = await twins(
-                engine.lessons, engine.matcher, found, _found(entries, check.parent_id(twins_of, "lesson"))
-            )
+        if twin_id:
+            found = await twins(engine.lessons, engine.matcher, found, _found(entries, twin_id))
         elif query:
             found = await matching(engine.lessons, engine.matcher, found, query)
         return [entry.lesson.model_copy() for entry in found]

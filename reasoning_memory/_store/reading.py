@@ -173,6 +173,7 @@ class ReadingMethods(ReasoningStore):
             NotSupportedError: The store lacks the `stats` capability.
         """
         backend, user = self._engine.require(Capability.STATS, "get_tool_stats"), check.user_filter(user_identifier)
+        tool_name = None if tool_name is None else check.text(tool_name, "tool_name")
         tools = await (backend.tool_counts(recount=False) if user is None else backend.tool_counts_of_user(user))
         return tool_statistics(tools, tool_name)
 

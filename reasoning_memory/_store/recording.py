@@ -227,6 +227,7 @@ class RecordingMethods(ReasoningStore):
             "error": self._engine.intake.text(error, "error"),
         }
         ending = {name: value for name, value in given.items() if value is not None}
+        check.validated(ToolCall, {"tool_name": "", **ending, "status": status})  # Before the store is asked.
         attempts: list[ToolCall] = []
         is_sent_again = may_be_repeat()
 

@@ -59,7 +59,7 @@ def _field(operation: Operation, name: str, value: Any, intake: Intake) -> Any:
     if value is None and NoneType in kinds:
         return None
     if bool in kinds:
-        return bool(value)
+        return check.flag(value, name) if NoneType in kinds else bool(value)
     if int in kinds or float in kinds:
         return min(int(value), 2**62) if isinstance(value, Integral) else float(value)
     if datetime in kinds:
