@@ -63,6 +63,7 @@ nav:
       - similar.md
   - Run it:
       - server.md
+      - http-api.md
       - backends.md
       - embedding.md
       - upgrading.md

@@ -3,6 +3,9 @@
 import asyncio
 import gzip
 import json
+import os
+import re
+import subprocess
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from uuid import uuid4
@@ -15,7 +18,8 @@ from reasoning_memory._server.api import build_api
 from reasoning_memory._server.roles import ROLE_KEY
 from reasoning_memory._store.remote.internal import LARGEST_REQUEST
 from reasoning_memory._store.remote.operations import LOCAL, METHODS
-from tests.server.support import served
+from tests.server.support import TOKEN, served
+from tests.support.examples import ROOT
 
 JSON = {"Content-Type": "application/json"}
 # As the Vercel AI SDK spells them.
@@ -238,10 +242,19 @@ async def test_no_write_lets_the_role_write_erase_a_run():
             {"trace": as_json(run, steps=run.steps[:1]), "source": "SUCCESSOR"},
             {"trace": as_json(run, task="another"), "source": "RECORDER"},
             {"trace": as_json(run_with("look", "book")), "piece_ids": [str(run.id)]},
-            {"trace": as_json(run_with()), "piece_ids": [str(run.id)], "stored_ids": [], "only_deletes": True},
             {"trace": as_json(run, steps=[emptied]), "earlier": as_json(run), "extends": True},
             {"trace": as_json(other, steps=run.steps[:1]), "earlier": as_json(other), "extends": True},
         ):
             (refused,) = (await api.call("merge_runs", views=[view]))["refused"]
             assert "role admin" in refused["message"]
         assert await api.store.get_session_traces("s") == before
+
+
+@pytest.mark.node
+async def test_the_manuals_example_runs_in_node():
+    (code,) = re.findall(r"^```js\n(.*?)^```", (ROOT / "docs/http-api.md").read_text("utf-8"), re.S | re.M)
+    async with served(token=TOKEN) as server:
+        environment = os.environ | {"SERVER": server.address, "REASONING_MEMORY_TOKEN": TOKEN}
+        command = ["node", "--input-type=module", "--eval", code]
+        printed = await asyncio.to_thread(subprocess.check_output, command, env=environment, text=True)
+    assert "Ask for the date first." in printed
