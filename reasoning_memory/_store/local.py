@@ -26,6 +26,11 @@ def info_of(store: Store) -> StoreInfo:
     return StoreInfo(backend.name, backend.location, embedder is not None, embedder.id.name if embedder else None)
 
 
+def is_remote(store: Store) -> bool:
+    """True for a store that is reached over HTTP."""
+    return engine_of(store).server is not None
+
+
 def require(store: Store, capability: Capability, feature: str) -> None:
     """Raises `NotSupportedError` for the feature, if the store lacks the capability."""
     engine_of(store).require(capability, feature)

@@ -85,3 +85,8 @@ class OnThisLoop:
 
     async def embed(self, texts):
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._embedder.embed(texts), self._loop))
+
+
+def through(proxy):
+    """The URL of a `Proxy`, without the empty user that it is given for a database."""
+    return proxy.url.replace("//@", "//")

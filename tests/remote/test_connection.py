@@ -20,15 +20,13 @@ from reasoning_memory import (
     UnavailableError,
     connect,
 )
+from reasoning_memory._server.api import build_api
 from reasoning_memory._store.remote.connection import Connection
 from reasoning_memory.testing._support import AngleEmbedder
+from tests.remote.support import through
 from tests.server.support import TOKEN
 from tests.support.examples import output_of
 from tests.support.proxy import Proxy
-
-
-def through(proxy):
-    return proxy.url.replace("//@", "//")
 
 
 @pytest.mark.parametrize(
@@ -140,6 +138,8 @@ async def test_what_needs_the_database_itself_is_not_supported(serve):
     async with connect(serve()) as store:
         with pytest.raises(NotSupportedError, match="server's machine"):
             await store._engine.backend.reset_vectors(None, "mark")
+        with pytest.raises(NotSupportedError, match="does not support serve"):
+            build_api(store)
 
 
 async def test_recall_is_one_request_and_a_long_list_is_read_to_its_end(serve, monkeypatch):

@@ -69,7 +69,7 @@ class Awaited(Store):
     def __init__(self, blocking):
         super().__init__(blocking._store._engine)
         self.blocking = blocking
-        for name in ("close", *(operation.name for operation in METHODS if operation.name != "iter_traces")):
+        for name in {"close", "get_tool_usage_stats", *(operation.name for operation in METHODS)} - {"iter_traces"}:
             setattr(self, name, partial(asyncio.to_thread, getattr(blocking, name)))
 
     async def iter_traces(self, **filters):
@@ -83,3 +83,20 @@ class TestBlockingOverHttp(OverHttp):
     @staticmethod
     async def connect(url, **options):
         return Awaited(connect_sync(url, **options))
+
+    @pytest.fixture
+    async def awaited(self, servers, url):
+        with servers.for_one_test() as start:
+            async with connect(await asyncio.wrap_future(start(url)), token=TOKEN) as store:
+                yield store
+
+    # These three use what only the async face has: its own loop, and itself as a hook's store.
+
+    async def test_a_merged_run_keeps_its_grade_and_its_deletion(self, awaited, session):
+        await super().test_a_merged_run_keeps_its_grade_and_its_deletion(awaited, session)
+
+    async def test_another_loop_is_sent_to_connect_sync(self, awaited, session):
+        await super().test_another_loop_is_sent_to_connect_sync(awaited, session)
+
+    async def test_a_failing_hook_is_logged(self, awaited, session, caplog):
+        await super().test_a_failing_hook_is_logged(awaited, session, caplog)

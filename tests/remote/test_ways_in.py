@@ -11,11 +11,13 @@ from reasoning_memory._server.viewer.app import build_app
 from reasoning_memory._store.backup import back_up
 from reasoning_memory._store.merging import merge_runs
 from reasoning_memory._store.remote.connection import Connection
-from reasoning_memory._store.views import RunView, Source
+from reasoning_memory._store.views import RunView, Source, ViewOfSpans
 from reasoning_memory.testing._support import AngleEmbedder
+from tests.remote.support import through
 from tests.server.support import TOKEN, serve_command
 from tests.support import ways_in
 from tests.support.examples import command, made, rich_trace
+from tests.support.proxy import Proxy
 
 
 @pytest.mark.parametrize("deletes", [False, True])
@@ -127,3 +129,15 @@ def test_the_commands_work_through_the_serve_command(monkeypatch):
         assert run("backup", "backup.db")["bytes"]
         assert run("delete", id, "--yes")["deleted"] == 1
         assert run("migrate", "backup.db", f"memory+{address}")["copied"] == 1
+
+
+async def test_pieces_of_a_run_are_joined_with_the_role_write_also_if_the_reply_is_lost(serve):
+    async with Proxy(serve(role="write")) as proxy, connect(through(proxy)) as store:
+        of_spans = [made("s", "task", tools=tools, metadata={"otel_trace_id": "1"}) for tools in (["a"], ["a", "b"])]
+        piece, whole = map(store._engine.intake.whole_trace, of_spans)
+        joining = ViewOfSpans(whole, Source.SUCCESSOR, [piece.id], stored_ids={piece.id})
+        assert (await merge_runs(store, [joining])).refused[whole.id].ids == {piece.id}
+        await store.put_traces([piece])
+        proxy.lose_reply = b"200 OK"
+        assert (await merge_runs(store, [joining])).refused == {}
+        assert [trace.id for trace in await store.list_traces()] == [whole.id]

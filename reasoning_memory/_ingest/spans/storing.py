@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from uuid import UUID, uuid4
 
-from ..._model.errors import InvalidInputError, describe
+from ..._model.errors import AuthenticationError, InvalidInputError, describe
 from ..._model.own_ending import SOURCE_SUCCESS, without_grade
 from ..._model.records import ReasoningTrace
 from ..._redaction.intake import Intake
 from ..._runtime.threads import in_thread
+from ..._store import local
 from ..._store.handle import StoreHandle
 from ..._store.merging import merge_runs, stored_ids, stored_runs
 from ..._store.store import Store
@@ -148,8 +149,12 @@ async def _write(writes: list[Write], outcome: Outcome, store: Store) -> set[Ass
     """Gives the assemblers that have just learnt of a deletion."""
     for write in writes:
         if write.view is None and write.change.pieces:  # They are the rest of a deleted run.
-            await store.delete_traces([piece.id for piece in write.change.pieces])
-        elif write.view and write.view.earlier and write.change.pieces:
+            try:
+                await store.delete_traces([piece.id for piece in write.change.pieces])
+            except AuthenticationError as refusal:  # A token that may only write must still store the other runs.
+                outcome.warnings.append(f"Parts of a deleted run stay in the store. {refusal}")
+        # Over HTTP, a deletion whose reply was lost could not be told from someone else's.
+        elif write.view and write.view.earlier and write.change.pieces and not local.is_remote(store):
             await _delete_pieces_first(write.change, write.view, store)
     views = [write.view for write in writes if write.view]
     merged = await merge_runs(store, [view for view in views if view.piece_ids or view.trace != view.earlier])

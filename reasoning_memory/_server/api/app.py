@@ -39,7 +39,13 @@ _SMALL_BODY = 256_000
 
 
 def build_api(store: Store) -> ASGIApp:
-    """The API for one store. It routes by the whole path, and takes the caller's role from the ASGI scope."""
+    """The API for one store. It routes by the whole path, and takes the caller's role from the ASGI scope.
+
+    Raises:
+        NotSupportedError: The store is itself another server's.
+    """
+    if local.is_remote(store):
+        raise NotSupportedError("memory+http", "serve", "Give its clients the URL of the server that has the store.")
     return _Api(store)
 
 

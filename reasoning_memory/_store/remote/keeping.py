@@ -1,12 +1,12 @@
 """The writes that could erase a run, as they are for a caller who may record but not delete."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
 from ..._model.errors import AuthenticationError, InvalidInputError
 from ..._model.labels import OTEL_TRACE_KEY
-from ..._model.records import ReasoningStep, ReasoningTrace, ToolCallStatus
+from ..._model.records import ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
+from ..._model.values import to_json
 from ...backend import Merge
 from ...backend._rows import same_trace
 from ..batches import in_batches, without_repeats
@@ -65,10 +65,18 @@ async def require_steps_kept(store: Store, trace: ReasoningTrace) -> None:
 
 
 def _keeps_calls(before: Sequence[ReasoningStep], after: Sequence[ReasoningStep]) -> bool:
-    """Calls are known by their tools. Their ids follow their places, which may change."""
-    ended = [call for step in before for call in step.tool_calls if call.status != ToolCallStatus.PENDING]
-    kept = [call for step in after for call in step.tool_calls]
-    return Counter(call.tool_name for call in ended) <= Counter(call.tool_name for call in kept)
+    """A call is known by what it was given or by what it gave, since a later span may tell either better.
+
+    Its id follows its place, which may change, and two spans may turn out to be one call.
+    """
+    kept = {sign for step in after for call in step.tool_calls for sign in _signs_of(call)}
+    ended = (call for step in before for call in step.tool_calls if call.status != ToolCallStatus.PENDING)
+    return all(kept & _signs_of(call) for call in ended)
+
+
+def _signs_of(call: ToolCall) -> set[str]:
+    gave = [] if call.result is None else [to_json([call.tool_name, "gave", call.result])]
+    return {to_json([call.tool_name, "was given", call.arguments]), *gave}
 
 
 def _is_retold_by(stored: ReasoningTrace, kept: ReasoningTrace) -> bool:

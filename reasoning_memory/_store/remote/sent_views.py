@@ -10,6 +10,7 @@ from ..._model.errors import InvalidInputError
 from ..._model.records import Model, ReasoningStep, ReasoningTrace
 from ..._redaction.intake import Intake
 from .. import merging
+from ..repeats import may_be_repeat
 from ..store import Store
 from ..views import MergedRuns, PiecesDeletedError, RunView, Source, ViewOfSpans
 from .keeping import require_nothing_lost, require_steps_kept
@@ -26,9 +27,8 @@ class SentView(Model):
     earlier: ReasoningTrace | None = None
     #: True if `trace` has only the steps that are new or changed since `earlier`.
     extends: bool = False
-    #: These two are those of a `ViewOfSpans`. None for any other view.
+    #: That of a `ViewOfSpans`. None for any other view.
     stored_ids: list[UUID] | None = None
-    only_deletes: bool = False
 
     @classmethod
     def of(cls, view: RunView) -> Self:
@@ -41,7 +41,6 @@ class SentView(Model):
             earlier=view.earlier and view.earlier.model_copy(update={"steps": []}),
             extends=steps is not None,
             stored_ids=list(view.stored_ids) if isinstance(view, ViewOfSpans) else None,
-            only_deletes=isinstance(view, ViewOfSpans) and view.only_deletes,
         )
 
     def received(self, intake: Intake, may_delete: bool) -> RunView:
@@ -56,7 +55,7 @@ class SentView(Model):
         earlier = self.earlier and intake.trace(vars(self.earlier))
         view = RunView(trace, Source[self.source], self.piece_ids, self.was_stored, earlier)
         if self.stored_ids is not None:
-            view = ViewOfSpans(**vars(view), stored_ids=set(self.stored_ids), only_deletes=self.only_deletes)
+            view = ViewOfSpans(**vars(view), stored_ids=set(self.stored_ids))
         return _Received(view, self.extends, may_delete)
 
 
@@ -66,11 +65,14 @@ class _Received(RunView):
     def __init__(self, view: RunView, extends: bool, may_delete: bool) -> None:
         super().__init__(view.trace, view.source, view.piece_ids, view.was_stored, view.earlier)
         self._view, self._extends, self._may_delete = view, extends, may_delete
+        self._may_be_repeat = may_be_repeat()
 
     def steps_to_extend_by(self) -> list[ReasoningStep] | None:
         return self.trace.steps if self._extends else None
 
     def merged_with(self, stored: ReasoningTrace | None, pieces: list[ReasoningTrace]) -> ReasoningTrace | None:
+        if self._may_be_repeat and stored and not pieces and stored.steps == self.trace.steps and self.piece_ids:
+            return stored  # The pieces are gone because the first try joined them, not because someone deleted them.
         merged = self._view.merged_with(stored, pieces)
         if not self._may_delete:
             require_nothing_lost(stored, pieces, merged)
