@@ -102,19 +102,21 @@ async def _pitfalls_of(
     found = [
         await index.runs(kind, query, min(max(kind.recovered, _CITED_TRACES), _RUNS_COMPARED + 1)) for kind in kinds
     ]
-    left_out = await runs_left_out(catalogue, among, {id for runs in found for id, _ in runs})
-    every = [
-        _ranked(kind, [run for run in runs if run[0] not in left_out]) for kind, runs in zip(kinds, found, strict=True)
-    ]
+    # Usually none is left out, and hashing each id of a common kind would be a good part of the lookup's time.
+    if left_out := await runs_left_out(catalogue, among, [id for runs in found for id, _ in runs]):
+        found = [[run for run in runs if run[0] not in left_out] for runs in found]
+    every = [_ranked(kind, runs) for kind, runs in zip(kinds, found, strict=True)]
     met = [runs for runs in every if runs.ids]  # A kind's runs may all be left out, or just have been deleted.
     traces = await catalogue.whole(list({runs.ids[0] for runs in met if runs.confirming}))
     return await asyncio.to_thread(_with_fixes, met, traces, error) if traces else list(map(_without_fix, met))
 
 
-async def runs_left_out(catalogue: Catalogue, among: TraceQuery, ids: set[UUID]) -> set[UUID]:
+async def runs_left_out(catalogue: Catalogue, among: TraceQuery, ids: Collection[UUID]) -> set[UUID]:
     """The runs that fail a filter which the index of failures does not know."""
     if ids and (among.since or among.metadata):
-        return {trace.id for trace in await catalogue.backend.get_traces(list(ids), False) if not passes(trace, among)}
+        return {
+            trace.id for trace in await catalogue.backend.get_traces(list(set(ids)), False) if not passes(trace, among)
+        }
     if ids and among.exclude_session:  # Every agent's lookup has this one, and a session has few runs to read.
         own = TraceQuery(session_id=among.exclude_session, user_identifier=among.user_identifier, limit=_RUNS_COMPARED)
         return {trace.id for trace in await catalogue.page(own, with_steps=False)}

@@ -104,7 +104,7 @@ async def _shared_among(
             continue
         pitfall = Pitfall(tool_name=kind.tool_name, pattern=kind.pattern, count=kind.errors, recovered=kind.recovered)
         compared = dict(runs[:_USERS_COMPARED])
-        for id in await runs_left_out(catalogue, among, set(compared)):
+        for id in await runs_left_out(catalogue, among, list(compared)):
             compared.pop(id, None)
         if any(fix_key is not None for fix_key in compared.values()):
             traces = await catalogue.whole(list(compared))
