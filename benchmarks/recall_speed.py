@@ -65,6 +65,7 @@ async def run(data, scratch):
     async with connect(scratch / "runs.db", embedder=embedder) as store:
         for numbers in (range(SMALL), range(SMALL, LARGE)):
             await store.put_traces(made_up_runs(tasks, numbers))
+            await store.flush()  # Otherwise the lookups are timed while the new runs' vectors are being stored.
             seconds, found = await median_of(lambda call: store.get_pitfalls(call[0], error=call[1]), errors, errors)
             assert all(len(pitfalls) == 1 for pitfalls in found)
             lookups.append(seconds)
