@@ -20,11 +20,11 @@ class Ending(NamedTuple):
 
 def own_ending_of(trace: ReasoningTrace) -> Ending:
     """What the run would have if nobody had graded it. It is unknown if an earlier release replaced it."""
+    if trace.graded_at is None and trace.success is not None:
+        return Ending(trace.success, trace.error_kind)
     match trace.metadata.get(OWN_ENDING_KEY):
         case {"success": bool() | None as success, "error_kind": str() | None as error_kind}:
             return Ending(success, error_kind)
-    if trace.graded_at is None and trace.success is not None:
-        return Ending(trace.success, trace.error_kind)
     from_log = trace.metadata.get(SOURCE_SUCCESS)
     return Ending(from_log if isinstance(from_log, bool) else None, trace.error_kind)
 

@@ -39,6 +39,13 @@ async def test_any_grades_can_be_removed_and_the_error_kind_comes_back(store, ow
         assert await store.remove_grade(trace.id) == trace
 
 
+async def test_a_verdict_that_nobody_gave_is_the_run_s_own_whatever_its_metadata_has_carried_over(store):
+    carried = {"own_ending": {"success": False, "error_kind": "timeout"}}
+    await store.put_traces([trace := made("s", "task", 0, metadata=carried)])
+    await store.grade(trace.id, False)
+    assert verdict(await store.remove_grade(trace.id)) == (True, None, False)
+
+
 async def test_a_lesson_alone_changes_nothing_else(store):
     await store.put_traces([trace := timed_out()])
     assert await store.set_lesson(trace.id, "Wait.") == trace.model_copy(update={"lesson": "Wait."})
