@@ -160,6 +160,17 @@ class CountingContract(Fixtures):
         with pytest.raises(InvalidInputError, match="success"):
             await client.grade(trace.id, "yes")  # type: ignore[arg-type]
 
+    async def test_a_lesson_is_no_grade_and_each_can_be_undone(self, client: Store, session: str) -> None:
+        running = await client.start_trace(session, "task")
+        noted = await client.set_lesson(running.id, "Ask first.")
+        assert (noted.success, noted.graded_at, noted.lesson) == (None, None, "Ask first.")
+        graded = await client.grade(running.id, True, lesson="Ask twice.")
+        await client.complete_trace(running.id, outcome=TraceOutcome(success=False, error_kind="timeout"))
+        undone = await client.undo_grade(noted, graded)
+        assert (undone.success, undone.error_kind, undone.graded_at) == (False, "timeout", None)
+        assert undone.lesson == "Ask first." and undone == await client.get_trace(running.id)
+        assert await client.undo_grade(running, noted) == undone.model_copy(update={"lesson": None})
+
     async def test_a_grade_outlasts_the_runs_own_ending(self, client: Store, session: str) -> None:
         good, bad, undone = [await client.start_trace(session, task) for task in ("good", "bad", "undone")]
         for trace, verdict in ((good, True), (bad, False), (undone, False), (undone, None)):
