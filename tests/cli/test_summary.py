@@ -31,6 +31,7 @@ def test_groups_are_compared_with_the_first():
     assert "does not say what the reason is" in " ".join(lines)
 
 
+@pytest.mark.long
 def test_any_week_can_be_the_one_to_compare_with():
     earlier, later = json.loads(command("summary", "--by", "week", "--against", "2026-01-05", "--json").stdout)
     assert (earlier["key"], later["differences"]) == ("2025-12-29", {})

@@ -44,6 +44,7 @@ def test_the_latest_week_is_compared_with_the_one_before_and_each_leads_to_its_r
     assert [listed(site.follow(link)) for link in page.select("#groups tbody th a")] == [["v1"] * 15, ["v2"] * 20]
 
 
+@pytest.mark.long
 def test_every_group_can_be_reached_in_any_order(serve, visit):
     runs = [run("task", *[call("look")] * (number == 7), metadata={"task_id": number}) for number in range(120)]
     page = visit(serve(*runs), "/overview?group=task_id")

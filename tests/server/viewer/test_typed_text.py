@@ -82,6 +82,7 @@ def test_a_form_that_fails_says_why_and_keeps_its_text(serve, visit):
     expect(page.locator(".unsaved-elsewhere")).to_contain_text(LESSON)
 
 
+@pytest.mark.long
 def test_signing_in_keeps_a_link_s_step_and_a_sign_in_that_ends_keeps_the_lesson(browser):
     def sign_in(token=TOKEN):
         page.get_by_label("token").fill(token)
