@@ -30,7 +30,6 @@ async def grade(
     scope: cli.ScopeOption = None,
     success: Annotated[bool | None, typer.Option("--success/--failed", help="The verdict.")] = None,
     unknown: Annotated[bool, typer.Option("--unknown", help="Make the verdict unknown.")] = False,
-    own: Annotated[bool, typer.Option("--own", help="Go back to the verdict that the run ended with.")] = False,
     lesson: Annotated[str | None, typer.Option(help='What the next run should know; "" removes it.')] = None,
     metadata: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Add this; may be repeated.")] = None,
     outcome: Annotated[str | None, typer.Option(help="A new outcome text. It ends a running trace.")] = None,
@@ -43,10 +42,10 @@ async def grade(
     which = FilterFlags(session=session, message_id=message_id, user=user, scope=scope)
     if (id is None and session is None and message_id is None) or (id is not None and which != FilterFlags()):
         raise InvalidInputError("Give either a trace id, or --session or --message-id with any --user and --scope.")
-    if (success is not None) + unknown + own > 1:
-        raise InvalidInputError("Give only one of --success, --failed, --unknown and --own.")
-    if not (gives_verdict or own or added or lesson is not None or outcome is not None):
-        raise InvalidInputError("Give --success, --failed, --unknown, --own, --lesson, --metadata or --outcome.")
+    if (success is not None) + unknown > 1:
+        raise InvalidInputError("Give only one of --success, --failed and --unknown.")
+    if not (gives_verdict or added or lesson is not None or outcome is not None):
+        raise InvalidInputError("Give --success, --failed, --unknown, --lesson, --metadata or --outcome.")
     if outcome is not None and id is None:
         raise InvalidInputError("--outcome is one run's, so it needs a trace id.")
     graded: list[ReasoningTrace] = []
@@ -62,8 +61,6 @@ async def grade(
                     trace = await opened.set_lesson(trace.id, its_lesson)
                 if added:
                     trace = await opened.update_metadata(trace.id, added)
-                if own:
-                    trace = await opened.remove_grade(trace.id)
             graded.append(trace)
     if as_json:
         return print_json(graded if id is None else graded[0])

@@ -1,4 +1,4 @@
-"""How a run ended by itself. A grade takes the place of that verdict, so it is noted in the run's metadata."""
+"""How a run ended by itself. A grade takes the place of that verdict, and can note it in the run's metadata."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from .records import ReasoningTrace
 
 #: The metadata key for the verdict that a run came with. A `success` that differs from it is someone's grade.
 SOURCE_SUCCESS = "source_success"
-#: The metadata key for a graded run's own verdict and error kind. It is there only if nothing else tells them.
+#: The metadata key for a graded run's own verdict and error kind. Only a removable grade adds it.
 OWN_ENDING_KEY = "own_ending"
 
 
@@ -19,7 +19,7 @@ class Ending(NamedTuple):
 
 
 def own_ending_of(trace: ReasoningTrace) -> Ending:
-    """What the run would have if nobody had graded it. It is unknown if an earlier release replaced it."""
+    """What the run would have if nobody had graded it. It is unknown if a grade replaced it and left no note."""
     if trace.graded_at is None and trace.success is not None:
         return Ending(trace.success, trace.error_kind)
     match trace.metadata.get(OWN_ENDING_KEY):
@@ -39,16 +39,17 @@ def grade_of(trace: ReasoningTrace) -> tuple[bool | None, datetime | None] | Non
     return (trace.success, trace.graded_at) if is_graded(trace) else None
 
 
+def noting_own_ending(trace: ReasoningTrace, own: Ending) -> ReasoningTrace:
+    """The trace with this ending in its metadata, where later grades leave it."""
+    return trace.model_copy(update={"metadata": trace.metadata | {OWN_ENDING_KEY: own._asdict()}})
+
+
 def with_own_ending(trace: ReasoningTrace, own: Ending) -> ReasoningTrace:
-    """The trace with its verdict as it is, for which `own_ending_of` gives this ending."""
-    metadata = {key: value for key, value in trace.metadata.items() if key != OWN_ENDING_KEY}
-    bare = trace.model_copy(update={"metadata": metadata})
-    if own_ending_of(bare) == own:
-        return bare
-    return trace.model_copy(update={"metadata": metadata | {OWN_ENDING_KEY: own._asdict()}})
+    """Brings the note up to date, if the trace has one."""
+    return noting_own_ending(trace, own) if OWN_ENDING_KEY in trace.metadata else trace
 
 
 def without_grade(trace: ReasoningTrace) -> ReasoningTrace:
     """The trace with its own ending in place of any grade. Its lesson stays."""
-    own = own_ending_of(trace)
-    return with_own_ending(trace.model_copy(update={**own._asdict(), "graded_at": None}), own)
+    metadata = {key: value for key, value in trace.metadata.items() if key != OWN_ENDING_KEY}
+    return trace.model_copy(update={**own_ending_of(trace)._asdict(), "graded_at": None, "metadata": metadata})

@@ -7,7 +7,15 @@ from uuid import UUID
 
 from .._model import checks as check
 from .._model.errors import InvalidInputError, NotFoundError
-from .._model.own_ending import grade_of, is_graded, own_ending_of, with_own_ending, without_grade
+from .._model.own_ending import (
+    OWN_ENDING_KEY,
+    grade_of,
+    is_graded,
+    noting_own_ending,
+    own_ending_of,
+    with_own_ending,
+    without_grade,
+)
 from .._model.records import (
     LESSON_MODEL_KEY,
     ReasoningTrace,
@@ -32,10 +40,10 @@ class GradingMethods:
         *,
         lesson: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        removable: bool = False,
     ) -> ReasoningTrace:
         """Judges a run, and gives its trace without steps. It leaves the outcome alone, and does not end a running one.
 
-        The run's own verdict and error kind are kept for `remove_grade`, if need be as `metadata["own_ending"]`.
         To give a lesson and no verdict, use `set_lesson`.
 
         Args:
@@ -44,6 +52,7 @@ class GradingMethods:
                 verdict unknown, and lets a run that is still going give its own.
             lesson: What the next run should know. None keeps the lesson that there is, and "" removes it.
             metadata: Keys to add to the trace's, such as who judged it.
+            removable: True keeps the run's own verdict and error kind as `metadata["own_ending"]`, for `remove_grade`.
 
         Raises:
             NotFoundError: The store has no such trace.
@@ -54,6 +63,8 @@ class GradingMethods:
         graded_at = None if verdict is None else now()
 
         def change(trace: ReasoningTrace) -> ReasoningTrace:
+            if removable:
+                trace = noting_own_ending(trace, own_ending_of(trace))
             graded = _with_grade(trace if lesson is None else _with_lesson(trace, text), verdict, graded_at)
             return graded.model_copy(update={"metadata": graded.metadata | added})
 
@@ -72,7 +83,8 @@ class GradingMethods:
     async def remove_grade(self, trace_id: UUID | str) -> ReasoningTrace:
         """Gives a run back the verdict and the error kind that it ended with, and gives its trace without steps.
 
-        Its lesson stays. A run that is still going will give its own verdict when it ends.
+        Those are known if its first grade was `removable`, as the viewer's are. Otherwise it gets its log's verdict, or
+        none. Its lesson stays. A run that is still going will give its own verdict when it ends.
 
         Raises:
             NotFoundError: The store has no such trace.
@@ -82,7 +94,7 @@ class GradingMethods:
     async def undo_grade(self, before: ReasoningTrace, after: ReasoningTrace) -> ReasoningTrace:
         """Takes back what one `grade`, `set_lesson` or `remove_grade` did to a run's verdict and lesson.
 
-        All else that has happened since stays, so a run that has ended meanwhile gets the verdict that it ended with.
+        All else that has happened since stays, so a run that has ended under a `removable` grade gets its own verdict.
         It gives the trace without steps.
 
         Args:
@@ -102,11 +114,10 @@ class GradingMethods:
 
         def change(trace: ReasoningTrace) -> ReasoningTrace:
             # What is as it was before passes too, since a write may be tried twice.
-            if grade_of(before) != grade_of(after):
-                if grade_of(trace) not in (grade_of(after), grade_of(before)):
+            if grade_of(before) not in (grade_of(after), grade_of(trace)):
+                if grade_of(trace) != grade_of(after):
                     raise InvalidInputError("The run has been graded again since, so nothing was undone.")
-                was_graded = is_graded(before)
-                trace = _with_grade(trace, before.success, before.graded_at) if was_graded else without_grade(trace)
+                trace = _with_grade_of(before, trace)
             if before.lesson != after.lesson:
                 if trace.lesson not in (after.lesson, lesson):
                     raise InvalidInputError("The run's lesson has been changed again since, so nothing was undone.")
@@ -186,10 +197,20 @@ class GradingMethods:
 
 
 def _with_grade(trace: ReasoningTrace, verdict: bool | None, graded_at: datetime | None) -> ReasoningTrace:
-    """The error kind that a success took away comes back with any other verdict."""
+    """If it was noted, the error kind that a success took away comes back with any other verdict."""
     own = own_ending_of(trace)
     fields = verdict_fields(verdict, trace.error_kind or own.error_kind)
     return with_own_ending(trace.model_copy(update={**fields, "graded_at": graded_at}), own)
+
+
+def _with_grade_of(earlier: ReasoningTrace, trace: ReasoningTrace) -> ReasoningTrace:
+    """The trace with the grade, or the lack of one, that it had earlier."""
+    if OWN_ENDING_KEY in earlier.metadata and OWN_ENDING_KEY not in trace.metadata:
+        trace = noting_own_ending(trace, own_ending_of(trace))
+    if OWN_ENDING_KEY in trace.metadata and not is_graded(earlier):
+        return without_grade(trace)
+    with_error_kind = trace.model_copy(update={"error_kind": earlier.error_kind or trace.error_kind})
+    return _with_grade(with_error_kind, earlier.success, earlier.graded_at)
 
 
 def _with_lesson(trace: ReasoningTrace, lesson: str | None) -> ReasoningTrace:

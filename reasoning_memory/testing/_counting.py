@@ -139,8 +139,7 @@ class CountingContract(Fixtures):
         trace = await client.start_trace(session, "task", metadata={"own": 1})
         ended = await client.complete_trace(trace.id, outcome=TraceOutcome(success=False, summary="no", error_kind="k"))
         graded = await client.grade(trace.id, False, lesson="Ask first.", metadata={"by": "ann"})
-        metadata = {"own": 1, "by": "ann", "own_ending": {"success": False, "error_kind": "k"}}
-        changes = {"lesson": "Ask first.", "metadata": metadata, "graded_at": graded.graded_at}
+        changes = {"lesson": "Ask first.", "metadata": {"own": 1, "by": "ann"}, "graded_at": graded.graded_at}
         assert graded == await client.get_trace(trace.id) == ended.model_copy(update=changes) and graded.graded_at
         if Capability.DURABLE_TRACES in client.capabilities:
             assert await (await clients.open(None)).get_session_traces(session) == [graded]
@@ -149,12 +148,6 @@ class CountingContract(Fixtures):
         await client.grade(trace.id, None, lesson="")
         undone = await read(client, trace)
         assert (undone.success, undone.lesson, undone.graded_at, undone.metadata) == (None, None, None, graded.metadata)
-        restored = await client.remove_grade(trace.id)
-        assert (
-            restored
-            == await client.get_trace(trace.id)
-            == ended.model_copy(update={"metadata": {"own": 1, "by": "ann"}})
-        )
         with pytest.raises(NotFoundError):
             await client.grade(uuid4(), True)
         with pytest.raises(InvalidInputError, match="success"):
@@ -164,7 +157,7 @@ class CountingContract(Fixtures):
         running = await client.start_trace(session, "task")
         noted = await client.set_lesson(running.id, "Ask first.")
         assert (noted.success, noted.graded_at, noted.lesson) == (None, None, "Ask first.")
-        graded = await client.grade(running.id, True, lesson="Ask twice.")
+        graded = await client.grade(running.id, True, lesson="Ask twice.", removable=True)
         await client.complete_trace(running.id, outcome=TraceOutcome(success=False, error_kind="timeout"))
         undone = await client.undo_grade(noted, graded)
         assert (undone.success, undone.error_kind, undone.graded_at) == (False, "timeout", None)

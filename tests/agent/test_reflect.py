@@ -47,8 +47,8 @@ def test_a_failed_run_gets_a_lesson_from_its_own_users_nearest_success(url, stor
     marked = {"lesson": LESSON, "metadata": {"team": "a", "lesson_model": "m"}}
     assert store.get_trace(run.id) == before.model_copy(update=marked)
     assert LESSON in store.recall(run.task, user_identifier="ann").text
-    assert store.grade(run.id, False).metadata.items() >= marked["metadata"].items()
-    assert "lesson_model" not in store.grade(run.id, False, lesson="A person's words.").metadata
+    assert store.grade(run.id, False).metadata == marked["metadata"]
+    assert store.grade(run.id, False, lesson="A person's words.").metadata == {"team": "a"}
 
 
 @pytest.mark.slow
@@ -78,8 +78,8 @@ def test_what_a_person_does_while_the_model_answers_stands(default_store):
 
     with ScriptedModel(meanwhile) as model:
         assert "Lessons written by m: 0. Requests: 3." in reflect(model).stdout
-    left = [(trace.success, trace.lesson, "lesson_model" in trace.metadata) for trace in default_store.list_traces()]
-    assert left == [(False, "Mine.", False), (True, None, False), (False, "Mine too.", False)]
+    left = [(trace.success, trace.lesson, trace.metadata) for trace in default_store.list_traces()]
+    assert left == [(False, "Mine.", {}), (True, None, {}), (False, "Mine too.", {})]
 
 
 @pytest.mark.slow

@@ -127,7 +127,6 @@ class StoreMachine(RuleBasedStateMachine):
         if graded := self.write(self.traces, self.store.grade, id, success, lesson=lesson):
             trace = self.traces[id]
             trace.success, trace.graded_at = success, graded.graded_at
-            self.take_own_ending_from(graded)
             trace.lesson = trace.lesson if lesson is None else lesson or None
 
     @rule(id=trace_ids, success=verdicts, outcome=st.none() | texts)
@@ -138,13 +137,6 @@ class StoreMachine(RuleBasedStateMachine):
                 changes.pop("success", None)
             changes["completed_at"] = self.traces[id].completed_at or ended.completed_at
             self.traces[id] = self.traces[id].model_copy(update=changes)
-            self.take_own_ending_from(ended)
-
-    def take_own_ending_from(self, stored):
-        """What a grade has replaced is not modelled: tests/store/test_own_ending.py checks it."""
-        trace = self.traces[stored.id]
-        trace.metadata = {key: value for key, value in trace.metadata.items() if key != "own_ending"}
-        trace.metadata |= {key: value for key, value in stored.metadata.items() if key == "own_ending"}
 
     @precondition(lambda self: "delete" in self.store.capabilities)
     @rule(id=trace_ids)

@@ -130,8 +130,7 @@ async def test_a_run_is_extended_step_by_step_and_keeps_what_others_set(backend,
         await write(*steps, metadata={"prompt": "v1"}, success=True, outcome="Done.", completed_at=START)
         trace = await store.get_trace_with_steps(ID)
         assert (trace.success, trace.lesson, trace.outcome) == (False, "Look first.", "Done.")
-        own_ending = {"success": True, "error_kind": None}
-        assert (trace.metadata, trace.completed_at) == ({"prompt": "v2", "own_ending": own_ending}, START)
+        assert (trace.metadata, trace.completed_at) == ({"prompt": "v2"}, START)
         assert trace.steps[0].metadata == {"checked": True}
         statuses = [[call.status for call in step.tool_calls] for step in trace.steps]
         assert statuses == [["success", "error"], ["success"], []]

@@ -1,4 +1,4 @@
-"""A grade never costs a run its own ending, and a lesson is no grade: by the store, the command and MCP."""
+"""A removable grade never costs a run its own ending, and a lesson is no grade: by the store, the command and MCP."""
 
 import pytest
 from mcp import Client
@@ -34,7 +34,7 @@ async def test_any_grades_can_be_removed_and_the_error_kind_comes_back(store, ow
     await store.put_traces([trace := made("s", "task", 0, steps=[], success=own[0], error_kind=own[1])])
     for grades in ([True], [False], [None], [True, False], [False, True, None]):
         for grade in grades:
-            graded = await store.grade(trace.id, grade)
+            graded = await store.grade(trace.id, grade, removable=True)
         assert (graded.success, graded.error_kind) == (grades[-1], None if grades[-1] else own[1])
         assert await store.remove_grade(trace.id) == trace
 
@@ -42,8 +42,22 @@ async def test_any_grades_can_be_removed_and_the_error_kind_comes_back(store, ow
 async def test_a_verdict_that_nobody_gave_is_the_run_s_own_whatever_its_metadata_has_carried_over(store):
     carried = {"own_ending": {"success": False, "error_kind": "timeout"}}
     await store.put_traces([trace := made("s", "task", 0, metadata=carried)])
-    await store.grade(trace.id, False)
+    await store.grade(trace.id, False, removable=True)
     assert verdict(await store.remove_grade(trace.id)) == (True, None, False)
+
+
+async def test_a_plain_grade_adds_nothing_to_the_metadata_and_can_still_be_undone(store):
+    await store.put_traces([trace := timed_out()])
+    graded = await store.grade(trace.id, True)
+    assert graded.metadata == {}
+    assert await store.undo_grade(trace, graded) == trace
+
+
+async def test_removing_a_grade_can_be_undone_and_done_again(store):
+    await store.put_traces([trace := timed_out()])
+    graded = await store.grade(trace.id, True, removable=True)
+    assert await store.undo_grade(graded, await store.remove_grade(trace.id)) == graded
+    assert await store.remove_grade(trace.id) == trace
 
 
 async def test_a_lesson_alone_changes_nothing_else(store):
@@ -56,7 +70,7 @@ async def test_a_lesson_alone_changes_nothing_else(store):
 @pytest.mark.parametrize("grade", [True, False])
 async def test_undo_on_a_run_that_has_ended_meanwhile_gives_that_ending(store, grade):
     running = await store.start_trace("s", "task")
-    graded = await store.grade(running.id, grade, lesson="Hurry.")
+    graded = await store.grade(running.id, grade, lesson="Hurry.", removable=True)
     await store.complete_trace(running.id, outcome=TIMEOUT)
     for _ in range(2):
         undone = await store.undo_grade(running, graded)
@@ -85,7 +99,7 @@ async def test_the_ending_that_a_recorder_writes_under_a_grade_is_kept(store, kn
         update={"success": False, "error_kind": "timeout", "started_at": running.started_at}
     )
     await merge_runs(store, [RunView(running, Source.RECORDER)])
-    await store.grade(ID, True)
+    await store.grade(ID, True, removable=True)
     await merge_runs(store, [RunView(ended, Source.RECORDER, earlier=running if knows_its_last_write else None)])
     assert verdict(await store.get_trace(ID)) == (True, None, True)
     assert verdict(await store.remove_grade(ID)) == (False, "timeout", False)
@@ -99,24 +113,18 @@ async def test_a_log_that_is_read_again_under_a_grade_gives_its_latest_verdict_b
     assert (await store.remove_grade(ID)).success is False
 
 
-def test_the_command_saves_a_lesson_alone_and_goes_back_to_the_run_s_own_ending():
+def test_the_command_saves_a_lesson_alone():
     with connect_sync(embedder=None) as store:
         store.put_traces([trace := timed_out()])
         command("grade", str(trace.id), "--lesson", "Wait.", "--metadata", "by=ann")
         noted = store.get_trace(trace.id)
         assert noted == trace.model_copy(update={"lesson": "Wait.", "metadata": {"by": "ann"}})
-        store.grade(trace.id, True)
-        command("grade", str(trace.id), "--own")
-        assert store.get_trace(trace.id) == noted
 
 
-async def test_mcp_saves_a_lesson_alone_and_goes_back_to_the_run_s_own_ending(store):
+async def test_mcp_saves_a_lesson_alone(store):
     await store.put_traces([trace := timed_out()])
     id, noted = str(trace.id), trace.model_copy(update={"lesson": "Wait."})
     async with Client(build_server(store)) as client:
         await call(client, "grade_run", run_id=id, lesson="Wait.")
-        assert await store.get_trace(id) == noted
-        await call(client, "grade_run", run_id=id, success=True)
-        await call(client, "grade_run", run_id=id, success="own")
         assert await store.get_trace(id) == noted
         assert "Give success" in await call(client, "grade_run", is_error=True, run_id=id)

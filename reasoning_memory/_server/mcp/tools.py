@@ -164,11 +164,8 @@ class Tools:
         self,
         run_id: RunId,
         success: Annotated[
-            bool | Literal["keep", "own"] | None,
-            Field(
-                description="Whether the task was done; null if that is not known. Leave it out to change only the "
-                'lesson. "own" goes back to the verdict that the run ended with.'
-            ),
+            bool | Literal["keep"] | None,
+            Field(description="Whether the task was done; null if not known. Leave it out to change only the lesson."),
         ] = "keep",
         lesson: Lesson = None,
     ) -> str:
@@ -178,13 +175,12 @@ class Tools:
         the run keeps the one that it has, and "" removes it.
         """
         trace = await self._trace(run_id)
-        if success == "keep" and lesson is None:
-            raise InvalidInputError("Give success, or a lesson, or both.")
-        if isinstance(success, str):
-            graded = trace if lesson is None else await self._store.set_lesson(trace.id, lesson)
-            graded = await self._store.remove_grade(trace.id) if success == "own" else graded
-        else:
+        if success != "keep":
             graded = await self._store.grade(trace.id, success, lesson=lesson)
+        elif lesson is not None:
+            graded = await self._store.set_lesson(trace.id, lesson)
+        else:
+            raise InvalidInputError("Give success, or a lesson, or both.")
         return f"Run {graded.id} is now: {texts.status_of(graded)}, with {'a' if graded.lesson else 'no'} lesson."
 
     async def teach(

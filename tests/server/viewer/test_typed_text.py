@@ -152,7 +152,7 @@ def test_a_click_that_dismisses_the_delete_dialog_reaches_nothing_beneath(serve,
 
 def test_a_run_s_own_ending_is_shown_and_can_be_had_back(serve, visit):
     site = serve(trace := run("slow", success=False, error_kind="timeout"))
-    site.store.grade(trace.id, True)
+    site.store.grade(trace.id, True, removable=True)
     page = visit(site, f"/runs/{trace.id}")
     expect(page.locator("#own-ending")).to_contain_text("Its own verdict: failed, timeout")
     page.get_by_role("button", name="Remove grade").click()

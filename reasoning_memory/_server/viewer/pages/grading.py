@@ -104,7 +104,7 @@ def _conflict(run: ReasoningTrace, lesson: str | None, shown: str | None) -> Not
 
 async def _grade_run(store: Store, run: ReasoningTrace, verdict: str, lesson: str | None) -> ReasoningTrace:
     if verdict in _VERDICTS:
-        return await store.grade(run.id, _VERDICTS[verdict], lesson=lesson)
+        return await store.grade(run.id, _VERDICTS[verdict], lesson=lesson, removable=True)
     if lesson is not None:
         run = await store.set_lesson(run.id, lesson)
     return await store.remove_grade(run.id) if verdict == "own" else run
