@@ -208,6 +208,7 @@ async def send_in_halves(http, first, second):
         assert (await http.post("/v1/traces", json=batch(*spans), headers=bearer(token))).status_code == 200
 
 
+@pytest.mark.slow
 async def test_tokens_share_a_file_however_it_is_spelled(monkeypatch, caplog):
     Path("link.db").symlink_to("runs.db")
     monkeypatch.setenv("RUNS_URL", "sqlite:///./runs.db")
@@ -225,6 +226,7 @@ async def test_tokens_share_a_file_however_it_is_spelled(monkeypatch, caplog):
     assert [len(run.steps) for run in await everything("runs.db")] == [2]
 
 
+@pytest.mark.long
 async def test_postgres_schemas_are_apart_and_one_is_shared_by_its_spellings_and_users(postgres, postgres_url, caplog):
     user = postgres_url.rpartition("=")[2]
     sql(postgres.url, f"CREATE ROLE {user} LOGIN SUPERUSER PASSWORD 'its-own'")
