@@ -1,6 +1,7 @@
 """Reads taught lessons for the pages that show them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 from uuid import UUID
@@ -19,6 +20,9 @@ from ..._store.store import Store
 _VALUE = re.compile(r"[\w.@-]*[\d@][\w.@-]*\w")
 _SHORTEST_VALUE = 4
 _LOOKED_AT = 2000
+# White space, and the joiners that some scripts and emoji need.
+_PART_OF_WRITING = "\t\n\r\u200c\u200d"
+_MOST_UNSEEN = 5
 
 
 class Noted(NamedTuple):
@@ -63,6 +67,12 @@ def values_of_run_in(text: str, run: ReasoningTrace) -> list[str]:
     values = {value for value in said | sent if len(value) >= _SHORTEST_VALUE} | {run.user_identifier or ""}
     places = {value: find_whole(value, text) for value in values if value}
     return sorted((value for value in places if places[value] >= 0), key=lambda value: (places[value], value))
+
+
+def unseen_characters_in(text: str) -> list[str]:
+    """The first few characters that a text box draws nothing for, as code points such as "U+200B"."""
+    unseen = (each for each in text if unicodedata.category(each) in ("Cc", "Cf") and each not in _PART_OF_WRITING)
+    return [f"U+{ord(each):04X}" for each in dict.fromkeys(unseen)][:_MOST_UNSEEN]
 
 
 def _is_plain_word(value: str) -> bool:

@@ -118,6 +118,7 @@ async def _page(
         fields=fields,
         saved=saved,
         values=taught.values_of_run_in(f"{fields['text']}\n{fields['when']}", source) if source else [],
+        hidden=taught.unseen_characters_in(fields["text"]),
         longest=MAX_LESSON_LENGTH,
     )
 
