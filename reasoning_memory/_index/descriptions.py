@@ -27,7 +27,8 @@ _FILLER_TEXT = """a an the this that these those some any each every either neit
     very too really quite please want wants wanted wanting wish wishes wished need needs needed like ask asks asked
     asking try tries tried trying say says said saying tell tells told wonder wonders wondered wondering know look
     looks looking"""
-_FILLERS = frozenset(_FILLER_TEXT.split())
+#: English words that say nothing of a subject.
+FILLERS = frozenset(_FILLER_TEXT.split())
 _PERSON = "(?:(?:customer|user|client|caller|person|agent|assistant)s?|people)"
 _ANYONE = f"(?:{_PERSON}|someone|somebody|they|he|she)"
 _OPENING = r"\W*(?:(?:the|an?|some) )?"
@@ -60,7 +61,7 @@ class Description(NamedTuple):
 def description_of(query: str) -> Description:
     """Reads a query. One in another language is left as it is, but for words that are also fillers in English."""
     gist = rest = query
-    if (report := _REPORT.match(query)) and count_words(query[report.end() :]).keys() - _FILLERS:
+    if (report := _REPORT.match(query)) and count_words(query[report.end() :]).keys() - FILLERS:
         rest = query[report.end() :]
         gist = _THIRD_PERSON.sub(lambda pronoun: _FIRST_PERSON[pronoun[0]], rest)
     in_rest = count_words(rest)
@@ -68,7 +69,7 @@ def description_of(query: str) -> Description:
     acronyms = set() if query.isupper() else {word.lower() for word in _ACRONYM.findall(query)}
 
     def worth_of(word: str) -> float:
-        if word not in in_rest or (word in _FILLERS and word not in acronyms):
+        if word not in in_rest or (word in FILLERS and word not in acronyms):
             return FILLER
         return _DOUBTFUL if re.fullmatch(_PERSON, word) else 1
 

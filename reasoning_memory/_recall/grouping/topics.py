@@ -9,6 +9,7 @@ from itertools import islice
 from uuid import UUID
 
 from ..._embedding.english import count_english_words
+from ..._index.descriptions import FILLERS
 from ..._index.run_text import plain_text, requests_of
 from ..._index.word_forms import stem_of
 from ..._index.words import count_words
@@ -143,5 +144,5 @@ def _text_of(call: ToolCall) -> str:
 
 
 def _single_words(text: str) -> list[str]:
-    """Without the pairs that are made of joined words, such as "book flight" for `book_flight`."""
-    return [word for word in subject_words(text) if " " not in word and len(word) > 1]
+    """Without fillers, and the pairs that are made of joined words, such as "book flight" for `book_flight`."""
+    return [word for word in subject_words(text) if " " not in word and len(word) > 1 and word not in FILLERS]
