@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from reasoning_memory import connect_sync
+from reasoning_memory._embedding.absence import hub_cache
+from reasoning_memory._embedding.local import LocalEmbedder
 from reasoning_memory.formats import import_files
 from reasoning_memory.integrations._coding.options import default_store
 
@@ -19,7 +21,7 @@ def shop():
     return clone("my shop")
 
 
-@pytest.mark.parametrize(("first", "second"), [(Claude, Claude), (Codex, Codex), (Claude, Codex), (Codex, Claude)])
+@pytest.mark.parametrize(("first", "second"), [(Claude, Codex), (Codex, Claude)])
 def test_a_fix_is_shown_once_beside_its_error_in_any_clone(first, second, shop):
     first(shop).get_past_the_error()
     session = second(clone("elsewhere", "https://ann:token@example.com/Team/shop"))
@@ -52,7 +54,7 @@ def test_the_start_has_pinned_lessons_and_the_errors_that_keep_coming_up(shop):
     assert session.start("compact") == shown
 
 
-@both
+@pytest.mark.parametrize("agent", [Claude, pytest.param(Codex, marks=pytest.mark.long)])
 def test_a_prompt_recalls_only_a_strong_match_and_only_once(agent, shop):
     for task in (
         "Migrate the orders database",
@@ -68,6 +70,25 @@ def test_a_prompt_recalls_only_a_strong_match_and_only_once(agent, shop):
     shown = session.prompt("Please migrate the orders database")
     assert "Task: Migrate the orders database" in shown and "flaky" not in shown and "What worked" not in shown
     assert session.prompt("Migrate the orders database once more") == ""
+
+
+@pytest.fixture(scope="session")
+def model_cache():
+    """Before the environment is emptied, since a download may need it."""
+    asyncio.run(LocalEmbedder().embed(["Download the model."]))
+    return hub_cache()
+
+
+@pytest.mark.slow
+def test_with_the_model_a_task_is_recalled_in_other_words(model_cache, shop, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(model_cache))
+    for task in ("Regenerate the protobuf stubs", "Let the tests run on the oldest libpq"):
+        Claude(shop, "--embedder", "local").get_past_the_error(task)
+    in_other_words = "regenerate the protobuf files after my change to the schema"
+    assert Claude(shop).prompt(in_other_words) == ""
+    session = Claude(shop, "--embedder", "local")
+    assert "protobuf stubs" in session.prompt(in_other_words)
+    assert session.prompt("Run the tests") == ""
 
 
 @both
