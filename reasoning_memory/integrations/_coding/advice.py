@@ -38,8 +38,8 @@ _MOST_TO_INDEX_OR_EMBED = 100
 def advise(options: Options, event: Event, session: SessionState, error: str) -> str:
     """The text that the session has not been shown yet. `error` is the output of a failed command, if that is why."""
     memory, text = asyncio.run(_look_up(options, event, session, error))
-    # A sub-agent sees nothing of what the main agent was shown. And a fix that the model was told of in general, and
-    # did not heed, is news beside the error.
+    # A sub-agent sees nothing of what the main agent was shown. A fix has other words at the start than beside its
+    # error, so a model that did not heed it there is told again.
     reader = f"{event.text('agent_id')} "
     text = without_repeats(text, lambda entry: session.add(state.SHOWN, reader + entry))
     # A withheld session notes the lessons that it would have been shown, so that their effect can be measured.

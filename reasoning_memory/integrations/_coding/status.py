@@ -90,13 +90,13 @@ def _problems_of(settings: Settings) -> Iterator[str]:
 def _is_trusted(settings: Settings) -> bool:
     """False if Codex has never been told to trust one of ours. That a hook has changed since does not show."""
     path = Path(CODEX.path("config.toml"))
+    trusted = set()
     try:
         config = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
-        trusted = {
-            (os.path.realpath(file), *place)
-            for (file, *place), entry in ((key.rsplit(":", 3), entry) for key, entry in _hook_states(config).items())
-            if entry.get("trusted_hash") and entry.get("enabled", True)
-        }
+        for key, entry in config.get("hooks", {}).get("state", {}).items():
+            file, *place = key.rsplit(":", 3)  # Such as "/home/ann/.codex/hooks.json:session_start:0:0".
+            if entry.get("trusted_hash") and entry.get("enabled", True):
+                trusted.add((os.path.realpath(file), *place))
     except (ValueError, AttributeError) as error:
         raise InvalidInputError(f"{path} cannot be read: {error}") from None
     file = os.path.realpath(settings.path)
@@ -106,11 +106,6 @@ def _is_trusted(settings: Settings) -> bool:
     )
 
 
-def _hook_states(config: dict[str, dict[str, dict[str, dict[str, object]]]]) -> dict[str, dict[str, object]]:
-    """By keys such as "/home/ann/.codex/hooks.json:session_start:0:0"."""
-    return config.get("hooks", {}).get("state", {})
-
-
 async def _of_store(options: Options) -> list[Row]:
     scope = scope_of_folder(os.getcwd())
     rows = [("store", shown_url(options.store)), ("scope here", scope)]
@@ -118,18 +113,14 @@ async def _of_store(options: Options) -> list[Row]:
         return [*rows, ("problem", "The store does not exist. Recording the next turn makes it.")]
     try:
         async with asyncio.timeout(_SECONDS_FOR_THE_STORE), await open_for_hooks(options, None, waits=False) as store:
-            counts = [
-                sum(
-                    group.runs
-                    for group in await store.summarize(scope=each, metadata={"source": options.program.source})
-                )
-                for each in (None, scope)
-            ]
+            by_scope = await store.summarize("metadata.scope", metadata={"source": options.program.source})
     except TimeoutError:
         return [*rows, ("problem", f"The store did not answer within {_SECONDS_FOR_THE_STORE} seconds.")]
     except ReasoningMemoryError as error:
         return [*rows, ("problem", str(error))]
-    return [*rows, ("runs", f"{counts[0]:,}, of which {counts[1]:,} in this scope")]
+    runs = {group.key: group.runs for group in by_scope if isinstance(group.key, str)}
+    total = sum(group.runs for group in by_scope)
+    return [*rows, ("runs", f"{total:,}, of which {runs.get(scope, 0):,} in this scope")]
 
 
 def _described(note: state.Note | None) -> str:
