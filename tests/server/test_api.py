@@ -106,6 +106,9 @@ async def test_a_run_is_recorded_graded_and_recalled_in_three_requests():
         advice = await api.call("recall", task=MESSAGES[0]["content"], user_identifier="ann", scope="trains")
         assert advice["trace_ids"] == [run["id"]]
         assert '{"to": "Oslo"}' in advice["text"] and "Ask for a window seat." in advice["text"]
+        assert "imported" not in advice["text"]
+        alone = await api.call("record_run", messages=MESSAGES)
+        assert alone["session_id"] == alone["id"] != run["id"]
         assert await api.call("get_trace", trace_id=str(uuid4())) is None
 
 

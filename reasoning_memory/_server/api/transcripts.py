@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._model import checks as check
 from ..._model.labels import SCOPE_KEY
-from ..._model.records import ReasoningTrace, now
+from ..._model.records import UNTIMED_KEY, ReasoningTrace, now
 from ..._model.turns import without_empty
 from ..._redaction.intake import without_steps
 from ..._store.repeats import new_id
@@ -31,7 +31,7 @@ async def record_run(
     Args:
         messages: The run's transcript, from the user's task on, as OpenAI, Anthropic, Gemini or the Vercel AI SDK
             spell it. Each reply of the model becomes a step, with its tool calls and their results.
-        session_id: Groups the runs of one conversation or job.
+        session_id: Groups the runs of one conversation or job. With none, the run is a session of its own.
         user_identifier: Whose run it is.
         scope: The agent or project that it belongs to.
         success: Whether the task was done, if that is known.
@@ -47,7 +47,7 @@ async def record_run(
     record = {
         "id": str(id),
         "messages": messages,
-        "session_id": check.optional_name(session_id, "session_id"),
+        "session_id": check.optional_name(session_id, "session_id") or str(id),
         "user_identifier": check.optional_name(user_identifier, "user_identifier"),
         "success": success,
         "metadata": {**(metadata or {}), **without_empty(**{SCOPE_KEY: check.scope_filter(scope)})},
@@ -55,6 +55,7 @@ async def record_run(
     (trace,) = chat.read(record | ({} if outcome is None else {"outcome": outcome}))
     if trace.metadata.get("id") == str(id):
         del trace.metadata["id"]
+    trace.metadata.pop(UNTIMED_KEY, None)  # Unlike a log's, its date is known: it has just ended.
     trace.lesson = (lesson or "").strip() or None
     trace.triggered_by_message_id = triggered_by_message_id
     trace.completed_at = trace.completed_at or now()
