@@ -204,6 +204,6 @@ with ScriptedModel(["Done."] * 3) as model, connect_sync(url) as store:
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_forked_child_records_and_no_process_loads_an_embedder(serve):
     assert output_of(FORKING, serve()).strip() == "['before', 'in the child', 'directly', 'after'] set()"

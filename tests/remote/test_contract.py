@@ -52,6 +52,7 @@ class OverHttp(StoreContract):
         return await clients.open(None)
 
 
+@pytest.mark.slow
 class TestSqliteOverHttp(OverHttp):
     pass
 

@@ -20,7 +20,7 @@ from tests.support.examples import command, made, rich_trace
 from tests.support.proxy import Proxy
 
 
-@pytest.mark.parametrize("deletes", [False, True])
+@pytest.mark.parametrize("deletes", [False, pytest.param(True, marks=pytest.mark.long)])
 @pytest.mark.parametrize("way_in", [way for way in ways_in.WAYS_IN if way is not ways_in.receiver])
 def test_a_writer_needs_only_the_role_write_and_loses_no_grade_or_deletion(serve, way_in, deletes):
     with connect_sync(url := serve(role="write")) as store, connect_sync(serve()) as admin:
@@ -92,6 +92,7 @@ async def test_migration_and_backup_go_both_ways_with_lessons(serve, tmp_path):
             await migrate(source, serve(role="write"))
 
 
+@pytest.mark.long
 async def test_every_page_of_the_viewer_is_the_same(serve):
     async with connect(serve()) as remote, connect("served.db", embedder=None) as local:
         await remote.put_traces(runs := [rich_trace(number) for number in range(4)])
