@@ -70,7 +70,7 @@ def by_our_agent(data, url):
 
 
 def by_integration(framework):
-    return lambda data, url: lambda: frameworks.one_round(framework, url, recall=0)
+    return lambda data, url: lambda: frameworks.one_round(framework, frameworks.Setup(url, recall=0))
 
 
 WAYS = {
