@@ -129,18 +129,21 @@ async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dic
     strong = {id for id in relevance if _is_strong(relevance[id], matches.words[id], tokens)}
     # Most languages change their words' endings far more than English does, so whole words often fail to match.
     doubtful = set() if count_english_words(text) else {id for id in relevance if relevance[id].cosine is None}
-    spelling = _spelling_of(text)
+    spelling = _spelling_of(text) if doubtful else set()
     subject = _subject_tokens(text)
 
     def is_close(trace: ReasoningTrace) -> bool:
         words = matches.words[trace.id]
-        says_most = bool(subject) and _share_said(words, subject) >= _MOST_OF_SUBJECT
-        if trace.id in doubtful and (says_most or _are_spelled_alike(spelling, _spelling_of(trace.task))):
+        if is_doubtful := trace.id in doubtful:
+            says_most = bool(subject) and _share_said(words, subject) >= _MOST_OF_SUBJECT
+            if says_most or _are_spelled_alike(spelling, _spelling_of(trace.task)):
+                return True
+        if trace.id not in strong:
+            return False
+        if not subject or _share_held(words, subject) >= _SHARE_OF_SUBJECT:
             return True
         # "I would like to" is the same in any request, and a run whose task is "yes" may have done anything.
-        if subject and (trace.id in doubtful or is_only_small_talk(trace.task)):
-            return trace.id in strong and _share_held(words, subject) >= _SHARE_OF_SUBJECT
-        return trace.id in strong
+        return not (is_doubtful or is_only_small_talk(trace.task))
 
     return {
         trace.id: Candidate(trace, relevance[trace.id].score, matches.words[trace.id])

@@ -21,6 +21,9 @@ _ADDRESS_ARGUMENT = re.compile("host|server|url|uri|endpoint|domain", re.IGNOREC
 
 def without_moved(examples: Sequence[ReasoningTrace]) -> list[ReasoningTrace]:
     """Leaves out a run if a much later one, trusted no less, gave the same argument of the same tool another host."""
+    starts = [trace.started_at for trace in examples]
+    if not starts or max(starts) - min(starts) < _MUCH_LATER:
+        return list(examples)
     hosts = {trace.id: _chosen_hosts(trace) for trace in examples}
 
     def replaces(newer: ReasoningTrace, trace: ReasoningTrace) -> bool:

@@ -19,8 +19,9 @@ _LATER = timedelta(days=1)
 
 def by_preference(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
     """Those that may be examples, by their standing. `candidates` are best first."""
+    standings = [(standing_of(run.trace), run) for run in candidates]
     for standing in Standing:
-        runs = [run for run in candidates if standing_of(run.trace) is standing]
+        runs = [run for its_standing, run in standings if its_standing is standing]
         yield from _newer_ways_first(_by_score_and_age(runs))
 
 
@@ -39,17 +40,20 @@ def _by_score_and_age(runs: list[Candidate]) -> list[Candidate]:
 
 def _newer_ways_first(runs: list[Candidate]) -> Iterator[Candidate]:
     """A run gives its place to the newer ones that were asked the same, or nearly the same on a later day."""
-    requests = {run.trace.id: request_codes(run.words) for run in runs}
-
-    def supersedes(newer: Candidate, run: Candidate) -> bool:
-        gap, asked = newer.trace.started_at - run.trace.started_at, requests[newer.trace.id]
-        if gap >= _LATER:
-            return ask_alike(asked, requests[run.trace.id])
-        return gap > timedelta() and asked == requests[run.trace.id]
-
-    while runs:
-        best, *rest = runs
-        newer = {run.trace.id: run for run in rest if supersedes(run, best)}
-        yield from sorted(newer.values(), key=lambda run: run.trace.started_at, reverse=True)
+    waiting = [(run, request_codes(run.words)) for run in runs]
+    while waiting:
+        (best, best_request), *rest = waiting
+        newer, waiting = [], []
+        for run, request in rest:
+            if _supersedes(request, best_request, later_by=run.trace.started_at - best.trace.started_at):
+                newer.append(run)
+            else:
+                waiting.append((run, request))
+        yield from sorted(newer, key=lambda run: run.trace.started_at, reverse=True)
         yield best
-        runs = [run for run in rest if run.trace.id not in newer]
+
+
+def _supersedes(request: frozenset[int], other: frozenset[int], later_by: timedelta) -> bool:
+    if later_by >= _LATER:
+        return ask_alike(request, other)
+    return request == other and later_by > timedelta()
