@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 from .._model.labels import lesson_ids_of, message_ids_of, scope_of
 from .._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
 
+_sorting_encoder = json.JSONEncoder(sort_keys=True)
+
 
 class Facet(NamedTuple):
     """The hashes of a name, such as "tool" or "metadata.model", and of one of its values. Both fit 63 bits."""
@@ -61,7 +63,7 @@ def group_key(trace: ReasoningTrace, by: str | None) -> Any:
 
 def canonical(value: Any) -> str:
     """The same text for equal JSON values. 1 equals 1.0, but not True or "1"."""
-    return json.dumps(_with_whole_numbers(value), sort_keys=True)
+    return _sorting_encoder.encode(_with_whole_numbers(value))
 
 
 def _with_whole_numbers(value: Any) -> Any:

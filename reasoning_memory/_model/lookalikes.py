@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 #: Stands in a skeleton for a letter or symbol outside ASCII. No table is needed: any of them may look like any letter.
 _ANY = "?"
@@ -61,6 +62,7 @@ def without_marker_name(text: str) -> str:
     return "".join(characters)
 
 
+@lru_cache(maxsize=4096)
 def _skeleton(character: str) -> str:
     """The character as small ASCII letters, a bracket or `_ANY`; or "" if a reader could pass over it."""
     plain = unicodedata.normalize("NFKD", character).lower()

@@ -12,6 +12,7 @@ from .values import as_text, clip, from_json, to_json
 AS_SENT_KEY = "as_sent"
 
 _LENGTH = 1000
+_JSON_START = re.compile(r'\s*(?:[-\d"\[{]|true|false|null|NaN|Infinity)')
 _MEDIA_TYPE = re.compile(
     r"(input_|computer_)?(?P<medium>image|screenshot|audio|video|document|file|media|binary)([-_](url|data))?"
 )
@@ -73,8 +74,10 @@ def parse_arguments(raw: Any) -> dict[str, Any] | None:
 
 
 def json_or_text(value: Any) -> Any:
+    if not isinstance(value, str) or not _JSON_START.match(value):  # The parser is slow to refuse a text.
+        return value
     try:
-        return from_json(value) if isinstance(value, str) else value
+        return from_json(value)
     except (ValueError, RecursionError):
         return value
 
@@ -84,19 +87,31 @@ class TurnData:
 
     Attributes:
         content: What the model said, as it was stored: mostly text, else a list of parts. None if it said nothing.
-        user_message: What the user said between the step before and this one.
-        agent: The name of the agent that took the step, or "".
-        called_by: What started the sub-agent that took the step, or "".
-        span_id: The span that reported the model call, if one did.
     """
 
     def __init__(self, step: ReasoningStep) -> None:
-        self._metadata = metadata = step.metadata
-        self.content: Any = metadata.get("content")
-        self.user_message = _text(metadata.get("user_message"))
-        self.agent = _text(metadata.get("agent"))
-        self.called_by = _text(metadata.get("called_by"))
-        self.span_id = _text(metadata.get("span_id")) or None
+        self._metadata = step.metadata
+        self.content: Any = step.metadata.get("content")
+
+    @property
+    def user_message(self) -> str:
+        """What the user said between the step before and this one."""
+        return _text(self._metadata.get("user_message"))
+
+    @property
+    def agent(self) -> str:
+        """The name of the agent that took the step, or ""."""
+        return _text(self._metadata.get("agent"))
+
+    @property
+    def called_by(self) -> str:
+        """What started the sub-agent that took the step, or ""."""
+        return _text(self._metadata.get("called_by"))
+
+    @property
+    def span_id(self) -> str | None:
+        """The span that reported the model call, if one did."""
+        return _text(self._metadata.get("span_id")) or None
 
     @property
     def reply(self) -> str:

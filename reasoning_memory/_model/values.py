@@ -48,6 +48,8 @@ def storable(value: Any, what: str = "The value") -> Any:
 
 def within_limit(value: Any) -> Any:
     """Like `storable`, but a value that a store would refuse becomes its text, cut and marked if that is long."""
+    if value is None or (type(value) is str and len(value) <= _KEPT_WHEN_CUT):
+        return value and valid_text(value)
     try:  # It leaves room, since it may have to share the limits with other fields.
         return _Converter("The value", MAX_VALUE_SIZE // 2).convert(value, MAX_DEPTH // 10)
     except TooLargeError:

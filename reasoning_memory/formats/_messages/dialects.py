@@ -59,10 +59,11 @@ def read_messages(items: list[Any]) -> list[Message]:
     for item in items:
         if not isinstance(item, dict):
             raise InvalidInputError(f"A message must be an object, not {_shapes.kind_of_value(item)}.")
-        if "type" in item and dialect_of(item) is None:
+        dialect = dialect_of(item)
+        if "type" in item and dialect is None:
             kind = quoted(item["type"])
             raise InvalidInputError(f"An item has no `role`, and its type {kind} is not one that we know.")
-        dialect = dialect_of(item) or OPENAI_CHAT
+        dialect = dialect or OPENAI_CHAT
         with malformed("chat log" if dialect is OPENAI_CHAT else f"{dialect.name} message", item, _shapes.MESSAGE):
             for message in dialect.read(item):
                 if messages and _is_one_reply(messages[-1], message):
