@@ -7,7 +7,7 @@ texts. It puts their record on the reply, tells `steps` what happens, and ends w
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
@@ -127,11 +127,11 @@ class Run:
         Where users share a conversation, what another was shown in an earlier turn is left out. The turn under way
         keeps its text whoever resumes it, since a provider may refuse to go on with it otherwise.
         """
-        found = [self._with_record(entry) for entry in entries]
+        found = self._replies.with_records(self._reader, entries)
         task = max((position for position, entry in enumerate(found) if entry.role == "user"), default=0)
         for position, entry in enumerate(found[:task]):
-            if is_for_another(entry.record, self.owner.user):
-                found[position] = replace(entry, record=None)
+            if entry.record and is_for_another(entry.record, self.owner.user):
+                found[position] = entry._replace(record=None)
         return Additions(found)
 
     @harmless
@@ -153,14 +153,15 @@ class Run:
     def add_news(self, additions: Additions) -> None:
         """Adds what `prepare` has found."""
         additions.add_recalled(self._recalled)
-        calls = self.steps.latest_calls
-        additions.add_notes((call.metadata.get("call_id"), self._notes.get(id(call), "")) for call in calls)
+        if self._notes:
+            calls = self.steps.latest_calls
+            additions.add_notes((call.metadata.get("call_id"), self._notes.get(id(call), "")) for call in calls)
         note_user(additions.record, self.owner.user)
 
     def replied(self, additions: Additions, reply: Entry) -> None:
         """Notes a reply's ids, and what was added ahead of it."""
         self.note_ids(*reply.ids)
-        self._replies.keep(self._reader, [*reply.ids, *reply.signatures], additions.record)
+        self._replies.keep(self._reader, reply, additions.record)
 
     def store_as_it_goes(self) -> None:
         """From now on each change is stored. It does nothing before `prepare`, which may find the run's trace."""
@@ -211,11 +212,6 @@ class Run:
             block(ending)
         else:
             self._outbox.start(lambda: ending)
-
-    def _with_record(self, entry: Entry) -> Entry:
-        if entry.role != "reply" or entry.record:
-            return entry
-        return replace(entry, record=self._replies.find(self._reader, [*entry.ids, *entry.signatures]))
 
     def _new_failures(self) -> list[ToolCall]:
         failed = [call for call in self.steps.latest_calls if call.status in FAILED_STATUSES and call.error]
@@ -268,7 +264,7 @@ class Run:
                 started_at=paused.started_at if paused else steps.started_at,
             )
             self._recorder = Recorder(self._outbox, trace, paused, revises_last_step=True)
-            steps.on_change = self._step_changed
+            steps.on_change = None if self._has_ended else self._step_changed
             for number, step in enumerate(steps.steps, 1):
                 self._recorder.put_step(number, step)
         first_agent = next((TurnData(step).agent for step in steps.steps), steps.agent)
@@ -326,4 +322,5 @@ class Run:
         except KeyError:
             return False
         self._has_ended = True
+        self.steps.on_change = None  # Or the two would hold each other, and every result, until garbage is collected.
         return True

@@ -39,7 +39,7 @@ class Steps:
         self.task = ""
         self.attachments: list[Any] = []
         self.started_at = now()
-        self.on_change: Callable[[int, ReasoningStep], None] = lambda number, step: None
+        self.on_change: Callable[[int, ReasoningStep], None] | None = None
         self._transcript = Transcript()
         self.steps = self._transcript.steps
         self._started: dict[int, float] = {}
@@ -90,6 +90,7 @@ class Steps:
         asked = [call for call in self.latest_calls if call.metadata.get("call_id") == call_id]
         # Some providers give several calls one id.
         call = min(asked, key=lambda call: (call.arguments != parsed, self.has_started(call)), default=None)
+        as_asked = call and dict(vars(call))
         if call is None:  # Other code has made it up, or has replied in the model's place.
             step = self.steps[-1] if self.steps else self._add_step(Message("assistant"))
             call = self._transcript.call(name, parsed, call_id, step)
@@ -99,7 +100,8 @@ class Steps:
         call.status, call.result, call.error, call.duration_ms = ToolCallStatus.PENDING, None, None, None
         self._held.pop(id(call), None)
         self._started[id(call)] = time.perf_counter()
-        self._call_changed(call)
+        if vars(call) != as_asked:
+            self._call_changed(call)
         return call
 
     def has_started(self, call: ToolCall) -> bool:
@@ -167,13 +169,17 @@ class Steps:
         step = self._transcript.assistant(_kept(reply.text), _kept(reply.thought), **metadata)
         for call in reply.calls:
             self._transcript.call(str(call.name or "unknown"), _kept(call.arguments), call.id)
-        self.on_change(len(self.steps), step)
+        self._step_changed(len(self.steps))
         return step
 
     def _call_changed(self, call: ToolCall) -> None:
         for number in range(len(self.steps), 0, -1):  # It is nearly always in the last.
             if any(call is other for other in self.steps[number - 1].tool_calls):
-                return self.on_change(number, self.steps[number - 1])
+                return self._step_changed(number)
+
+    def _step_changed(self, number: int) -> None:
+        if on_change := self.on_change:
+            on_change(number, self.steps[number - 1])
 
     def _take_results(self, message: Message) -> None:
         for result in message.results:

@@ -11,8 +11,7 @@ has a digest of its run's user, under "user".
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..._model.marker import CLOSING, OPENING, TAUGHT_CLOSING, TAUGHT_OPENING, bodies_of, from_bodies
 from ..._model.turns import without_empty
@@ -26,8 +25,7 @@ _ROOM_FOR_RECALL = 4000
 Record = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """A message of a prompt, or a part of one, as far as it matters here."""
 
     role: Literal["user", "reply", "result", "other"]
@@ -58,7 +56,8 @@ class Additions:
         for position, entry in enumerate(entries):
             if entry.role == "reply":
                 is_in_reply = True
-                self._add_again(entry.record)
+                if entry.record is not None:
+                    self._add_again(entry.record)
             elif entry.role != "other":
                 self._asked = [] if is_in_reply else self._asked
                 self._asked.append(position)
@@ -77,9 +76,10 @@ class Additions:
 
     def add_recalled(self, text: str) -> None:
         """Adds it to the user's newest message, unless that has been answered or the model has seen all of it."""
+        if (task := self._task()) is None:
+            return
         seen = {line for shown in self.texts.values() for line in shown.splitlines()}
-        is_news = not seen.issuperset(text.splitlines())
-        if is_news and (task := self._task()) is not None and len(text) <= self._room():
+        if not seen.issuperset(text.splitlines()) and len(text) <= self._room():
             self.texts[task] = self.record["task"] = text
 
     def add_notes(self, notes: Iterable[tuple[str | None, str]]) -> None:

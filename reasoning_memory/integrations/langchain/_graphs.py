@@ -10,7 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 
 from ..._runtime.threads import running_loop
@@ -26,7 +26,7 @@ _awaited: dict[UUID, dict[object, Invocation]] = {}
 
 def invocations_here(is_async: bool) -> dict[object, Invocation] | None:
     """Those of the graph that is calling, by middleware. None if no graph is, or its callbacks were replaced."""
-    callbacks = ensure_config().get("callbacks")
+    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")  # `ensure_config` would copy all of it.
     caller = callbacks.parent_run_id if isinstance(callbacks, BaseCallbackManager) else None
     if caller is None or (graph := _graph_of.get(caller)) is None:
         return None

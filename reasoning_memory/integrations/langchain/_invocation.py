@@ -24,7 +24,8 @@ from . import _prompt
 
 
 def plain(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
-    return [dict(message) for message in messages]
+    """What `dict(message)` gives, several times sooner."""
+    return [vars(message) | (message.model_extra or {}) for message in messages]
 
 
 class Invocation:

@@ -131,10 +131,12 @@ def _following(hooks: Hooks, options: dict[str, Any]) -> Iterator[dict[str, Any]
     if isinstance(handlers := options.get("error_handlers"), dict):
         watched = {kind: handler and hooks.watching(handler) for kind, handler in handlers.items()}
         options = options | {"error_handlers": watched}
+    options = options | {"hooks": hooks, "run_config": hooks.config}
+    del hooks.config  # It holds the hooks in turn, which would keep the whole run until garbage is collected.
     token = current_hooks.set(hooks)
     try:
         with hooks.run.active():
-            yield options | {"hooks": hooks, "run_config": hooks.config}
+            yield options
     finally:
         current_hooks.reset(token)
 

@@ -172,9 +172,8 @@ class _OneRun(AbstractCapability[Any]):
     def _read(self, messages: Sequence[ModelMessage]) -> None:
         """Takes the latest reply, and the results that follow it."""
         self._read_reply(messages)
-        replies = [number for number, message in enumerate(messages) if isinstance(message, ModelResponse)]
         if self._run.steps.pending_calls:
-            self._run.steps.add_results(_history.plain(messages[max(replies, default=-1) + 1 :]))
+            self._run.steps.add_results(_history.plain(_history.after_last_reply(messages)))
             self._run.steps.end_held_calls()
 
     def _read_reply(self, messages: Sequence[ModelMessage]) -> None:

@@ -23,6 +23,12 @@ def plain(messages: Sequence[ModelMessage]) -> list[dict[str, Any]]:
     return [message for message in found if message]
 
 
+def after_last_reply(messages: Sequence[ModelMessage]) -> Sequence[ModelMessage]:
+    """All of them, if none is a reply."""
+    last = next((n for n in reversed(range(len(messages))) if isinstance(messages[n], ModelResponse)), -1)
+    return messages[last + 1 :]
+
+
 def opening(ctx: RunContext[Any]) -> list[dict[str, Any]]:
     """The task's message, and in a resumed run all that has followed it. A summary may have replaced the task."""
     task, start = None, 0

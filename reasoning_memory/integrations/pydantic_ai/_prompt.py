@@ -1,8 +1,9 @@
 """Adds shown text to pydantic-ai's messages, and keeps its record in the response's `metadata`."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextContent, ThinkingPart, ToolReturnPart, UserPromptPart
@@ -33,14 +34,15 @@ class RecordOnStream(WrapperModel):
 def entries_of(messages: Sequence[ModelMessage]) -> list[Entry]:
     """One for each response, and one for each part of a request."""
     entries = []
-    for number, place in _places(messages):
-        message = messages[number]
+    for message in messages:
         if isinstance(message, ModelResponse):
             entries.append(entry_of(message))
-        elif isinstance(part := message.parts[place], ToolReturnPart):
-            entries.append(Entry("result", part.tool_call_id))
-        else:
-            entries.append(Entry("user" if isinstance(part, UserPromptPart) else "other"))
+            continue
+        for part in message.parts:
+            if isinstance(part, ToolReturnPart):
+                entries.append(Entry("result", part.tool_call_id))
+            else:
+                entries.append(Entry("user" if isinstance(part, UserPromptPart) else "other"))
     return entries
 
 
@@ -53,7 +55,7 @@ def entry_of(reply: ModelResponse) -> Entry:
 def with_texts(messages: Sequence[ModelMessage], texts: dict[int, str]) -> list[ModelMessage]:
     """Those that change are copies, since the originals are the history's."""
     changed: list[Any] = list(messages)
-    places = _places(messages)
+    places = list(islice(_places(messages), max(texts, default=-1) + 1))
     for position, text in texts.items():
         number, place = places[position]
         parts = list(changed[number].parts)
@@ -62,9 +64,11 @@ def with_texts(messages: Sequence[ModelMessage], texts: dict[int, str]) -> list[
     return changed
 
 
-def _places(messages: Sequence[ModelMessage]) -> list[tuple[int, int]]:
-    counts = [1 if isinstance(message, ModelResponse) else len(message.parts) for message in messages]
-    return [(number, place) for number, count in enumerate(counts) for place in range(count)]
+def _places(messages: Sequence[ModelMessage]) -> Iterator[tuple[int, int]]:
+    """For each of `entries_of`: the number of its message, and its place among that message's parts."""
+    for number, message in enumerate(messages):
+        for place in range(1 if isinstance(message, ModelResponse) else len(message.parts)):
+            yield number, place
 
 
 def _content_with(text: str, part: UserPromptPart | ToolReturnPart) -> Any:
