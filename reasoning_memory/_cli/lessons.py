@@ -182,6 +182,7 @@ def _lesson_text(lesson: Lesson) -> str:
         *(["pinned"] if lesson.pinned else []),
         *(["retired"] if lesson.retired else []),
         *([] if lesson.accepted else ["written by a model and not accepted"]),
+        *([f"replaces {str(lesson.replaces)[:8]}"] if lesson.replaces else []),
     ]
     heading = f"{str(lesson.id)[:8]}  {lesson.updated_at.date()}  {', '.join(facts)}".replace("\n", " ")
     when = [f"when: {one_line(lesson.when, 200)}"] if lesson.when else []

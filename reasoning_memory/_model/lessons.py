@@ -37,6 +37,8 @@ class Lesson(Model):
     accepted: bool = True
     #: The run that it came from, which may have been deleted since.
     source: UUID | None = None
+    #: The lesson that it retired, or that it will retire when it is accepted.
+    replaces: UUID | None = None
     created_at: Time = Field(default_factory=now)
     #: When it last changed. This is the date that a run is shown.
     updated_at: Time = Field(default_factory=now)

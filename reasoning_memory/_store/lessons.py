@@ -10,7 +10,7 @@ from .._model.lessons import Lesson, LessonChanges, when_from
 from .._model.records import now
 from .._model.values import valid_text
 from .._recall.lessons.searching import matching, twins
-from .._recall.lessons.stored import StoredLesson, change_lessons, delete_lesson
+from .._recall.lessons.stored import change_lessons, delete_lesson
 from .._redaction.lessons import checked_fields, whole_lesson
 from .engine import Engine
 from .recording import require_found
@@ -67,21 +67,12 @@ class LessonMethods:
             if when is None:
                 fields |= checked_fields(self._engine.intake, {"when": when_from(run.task)})
         time = now()
-        lesson = Lesson(
-            **fields,
-            id=new_id(),
-            source=source_id,
-            created_at=time,
-            updated_at=time,
-        )
+        lesson = Lesson(**fields, id=new_id(), source=source_id, replaces=replaced_id, created_at=time, updated_at=time)
 
-        def add(held: Mapping[UUID, StoredLesson]) -> list[StoredLesson]:
-            if replaced_id is None:
-                return [StoredLesson(lesson)]
-            replaced = _found(held, replaced_id)
-            if _may_retire(lesson, replaced.lesson):
-                return [StoredLesson(lesson), _changed(replaced, {"retired": True})]
-            return [StoredLesson(lesson, replaces=replaced_id)]
+        def add(held: Mapping[UUID, Lesson]) -> list[Lesson]:
+            if replaced_id and _may_retire(lesson, replaced := _found(held, replaced_id)):
+                return [lesson, _changed(replaced, {"retired": True})]
+            return [lesson]
 
         await change_lessons(backend, [replaced_id] if replaced_id else [], add)
         return lesson
@@ -135,7 +126,7 @@ class LessonMethods:
         """Sets these fields of a lesson, and gives it. None clears `when`, `tool`, `scope` or `user_identifier`.
 
         `retired=True` keeps it on record, and out of recall. `accepted=True` makes a model's lesson the team's own, and
-        retires the one that it was taught to replace. A copy made by `migrate` or an export replaces none.
+        retires the one that it was taught to replace.
 
         Raises:
             InvalidInputError: A field cannot be changed, or its value is one that `teach` would refuse.
@@ -149,13 +140,14 @@ class LessonMethods:
             (before,) = await change_lessons(backend, ids, lambda held: [_found(held, id)])
             ids += [before.replaces] if before.replaces else []
 
-        def update(held: Mapping[UUID, StoredLesson]) -> list[StoredLesson]:
-            lesson, replaces = _changed(_found(held, id), fields)
-            if not lesson.accepted or lesson.retired or replaces is None:
-                return [StoredLesson(lesson, None if lesson.accepted else replaces)]
-            return [StoredLesson(lesson), *([_changed(held[replaces], {"retired": True})] if replaces in held else [])]
+        def update(held: Mapping[UUID, Lesson]) -> list[Lesson]:
+            lesson = _changed(old := _found(held, id), fields)
+            takes_over = lesson.accepted and not old.accepted and not lesson.retired
+            if takes_over and lesson.replaces and lesson.replaces in held.keys() - {id}:
+                return [lesson, _changed(held[lesson.replaces], {"retired": True})]
+            return [lesson]
 
-        return (await change_lessons(backend, ids, update))[0].lesson
+        return (await change_lessons(backend, ids, update))[0]
 
     async def delete_lesson(self, lesson_id: UUID | str) -> bool:
         """Deletes a lesson for good. Gives False if there was none."""
@@ -172,14 +164,7 @@ class LessonMethods:
         if isinstance(lessons, Lesson) or not isinstance(lessons, Iterable):
             raise InvalidInputError(f"put_lessons takes a list of lessons, not {type(lessons).__name__}.")
         by_id = {lesson.id: lesson for lesson in (whole_lesson(self._engine.intake, lesson) for lesson in lessons)}
-
-        def put(held: Mapping[UUID, StoredLesson]) -> list[StoredLesson]:
-            return [
-                StoredLesson(lesson, held[id].replaces if id in held and not lesson.accepted else None)
-                for id, lesson in by_id.items()
-            ]
-
-        return len(await change_lessons(backend, by_id, put))
+        return len(await change_lessons(backend, by_id, lambda _: list(by_id.values())))
 
 
 def _found(held: Mapping[UUID, T], id: UUID) -> T:
@@ -188,11 +173,10 @@ def _found(held: Mapping[UUID, T], id: UUID) -> T:
     return held[id]
 
 
-def _changed(stored: StoredLesson, fields: Mapping[str, object]) -> StoredLesson:
-    lesson = stored.lesson.model_copy(update=fields)
-    return (
-        stored if lesson == stored.lesson else stored._replace(lesson=lesson.model_copy(update={"updated_at": now()}))
-    )
+def _changed(lesson: Lesson, fields: Mapping[str, object]) -> Lesson:
+    """A change that changes nothing leaves the date as it is."""
+    changed = lesson.model_copy(update=fields)
+    return lesson if changed == lesson else changed.model_copy(update={"updated_at": now()})
 
 
 def _may_retire(new: Lesson, old: Lesson) -> bool:

@@ -101,3 +101,20 @@ async def test_every_way_in_is_redacted():
         await safe.update_lesson(lesson.id, text=f"Try {SECRET}")
         assert len(await safe.list_lessons()) == 2
     assert SECRET.encode() not in Path("safe.db").read_bytes()
+
+
+@pytest.mark.parametrize("way", ["migrate", "export"])
+async def test_a_copied_proposal_still_retires_what_it_replaces(way):
+    async with connect(":memory:", embedder=None) as source, connect(":memory:", embedder=None) as target:
+        old = await source.teach("Refund in cash.")
+        new = await source.teach("Refund by card.", replaces=old.id, accepted=False)
+        if way == "migrate":
+            await migrate(source, target)
+        else:
+            await formats.export_traces([], "all.jsonl", lessons=await source.list_lessons())
+            await formats.import_files(target, "all.jsonl")
+        assert await target.list_lessons() == [new, old] and new.replaces == old.id
+        assert [await target.update_lesson(new.id, accepted=True)] == await target.list_lessons()
+        await target.update_lesson(old.id, retired=False)
+        await target.update_lesson(new.id, accepted=True)
+        assert len(await target.list_lessons()) == 2

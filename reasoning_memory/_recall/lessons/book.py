@@ -13,7 +13,7 @@ from ..._runtime.threads import in_thread
 from ...backend import Backend, Document
 from .entry import Entry
 from .shelf import Shelf
-from .stored import LESSON, StoredLesson
+from .stored import LESSON
 from .vectors import LessonVectors
 
 
@@ -95,4 +95,4 @@ class LessonBook:
 
 def _read(documents: Sequence[Document]) -> dict[UUID, Entry | None]:
     in_order = sorted(documents, key=lambda document: document.revision)
-    return {id: None if text is None else Entry(StoredLesson.read(text).lesson) for id, text, _ in in_order}
+    return {id: None if text is None else Entry(Lesson.model_validate_json(text)) for id, text, _ in in_order}

@@ -1,8 +1,6 @@
 """How lessons are written as a backend's documents."""
 
-import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
 from uuid import UUID
 
 from ..._model.lessons import Lesson
@@ -10,26 +8,6 @@ from ...backend import Backend, DocumentKey
 
 #: The kind of the document that holds a lesson, and of the one with the same id that holds its vectors.
 LESSON, VECTORS = "lesson", "lesson_vectors"
-
-
-class StoredLesson(NamedTuple):
-    """A lesson, with what only the store needs to know of it."""
-
-    lesson: Lesson
-    #: The lesson to retire once this one is accepted.
-    replaces: UUID | None = None
-
-    @classmethod
-    def read(cls, text: str) -> "StoredLesson":
-        """The lesson that a document holds."""
-        fields = json.loads(text)
-        replaces = fields.pop("replaces", None)
-        return cls(Lesson.model_validate(fields), UUID(replaces) if replaces else None)
-
-    def written(self) -> str:
-        """The text of its document."""
-        waiting = {"replaces": str(self.replaces)} if self.replaces else {}
-        return json.dumps(self.lesson.model_dump(mode="json") | waiting, ensure_ascii=False)
 
 
 def matched_texts(lesson: Lesson) -> tuple[str, ...]:
@@ -40,21 +18,21 @@ def matched_texts(lesson: Lesson) -> tuple[str, ...]:
 async def change_lessons(
     backend: Backend,
     ids: Collection[UUID],
-    change: Callable[[Mapping[UUID, StoredLesson]], Sequence[StoredLesson]],
-) -> Sequence[StoredLesson]:
+    change: Callable[[Mapping[UUID, Lesson]], Sequence[Lesson]],
+) -> Sequence[Lesson]:
     """Hands `change` those of the lessons that exist, and writes what it gives, atomically. Gives that too."""
-    changed: Sequence[StoredLesson] = ()
+    changed: Sequence[Lesson] = ()
 
     def write(texts: Mapping[DocumentKey, str]) -> dict[DocumentKey, str | None]:
         nonlocal changed
-        held = {key.id: StoredLesson.read(text) for key, text in texts.items()}
+        held = {key.id: Lesson.model_validate_json(text) for key, text in texts.items()}
         changed = change(held)
         written: dict[DocumentKey, str | None] = {}
         for new in changed:
-            old = held.get(id := new.lesson.id)
+            old = held.get(id := new.id)
             if new != old:
-                written[DocumentKey(LESSON, id)] = new.written()
-            if old and matched_texts(old.lesson) != matched_texts(new.lesson):
+                written[DocumentKey(LESSON, id)] = new.model_dump_json()
+            if old and matched_texts(old) != matched_texts(new):
                 written[DocumentKey(VECTORS, id)] = None  # They would keep something of a text that is gone.
         return written
 

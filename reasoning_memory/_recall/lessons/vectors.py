@@ -16,10 +16,11 @@ from ..._embedding.batches import BATCH_SIZE
 from ..._embedding.embedders import CheckedEmbedder
 from ..._embedding.sifting import Sifter
 from ..._model.errors import StorageError
+from ..._model.lessons import Lesson
 from ..._model.values import one_line
 from ...backend import Backend, DocumentKey, Vector
 from .entry import Entry
-from .stored import LESSON, VECTORS, StoredLesson, matched_texts
+from .stored import LESSON, VECTORS, matched_texts
 
 logger = logging.getLogger("reasoning_memory")
 
@@ -93,7 +94,7 @@ class LessonVectors:
             return {
                 DocumentKey(VECTORS, key.id): made[key.id][1]
                 for key, text in lessons.items()
-                if matched_texts(StoredLesson.read(text).lesson) == made[key.id][0]
+                if matched_texts(Lesson.model_validate_json(text)) == made[key.id][0]
             }
 
         await self._backend.change_documents([DocumentKey(LESSON, id) for id in made], write)
