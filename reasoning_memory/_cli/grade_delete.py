@@ -104,17 +104,17 @@ async def delete(
         else:
             doomed = await _matching(opened, flags, check.moment(before, "--before"))
         all_of_user = flags.user if flags == FilterFlags(user=flags.user) and before is None else None
-        lessons = await UsersLessons.find(opened, all_of_user, doomed)
+        lessons = await UsersLessons.find(opened, all_of_user)
         if dry_run:
             return await _show(opened, doomed, lessons, as_json)
-        if (doomed or lessons.own) and not yes:
+        if (doomed or lessons.own or lessons.quoting) and not yes:
             _confirm(f"Delete {len(doomed):,} traces with their steps and calls{lessons.in_words}?")
         # First, so that a server which is writing one of these runs cannot bring it back.
         await forget_spans(store, local.info_of(opened), doomed, all_of_user)
-        await lessons.erase(opened)  # Before the runs, by which a second try would have to find them.
+        await lessons.erase(opened)
         with cli.progress("Deleting") as advance:
             deleted = await opened.delete_traces(doomed, progress=advance)
-        if deleted or lessons.own:
+        if deleted or lessons.own or lessons.quoting:
             await local.compact(opened)
     if as_json:
         return print_json({"deleted": deleted} | without_empty(deleted_lessons=[lesson.id for lesson in lessons.own]))

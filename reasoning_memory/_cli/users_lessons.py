@@ -1,12 +1,11 @@
 """What `delete --user` does about taught lessons. Every other deletion leaves them alone."""
 
-from collections.abc import Collection
 from typing import NamedTuple
-from uuid import UUID
 
-from .._model.lessons import Lesson, when_from
+from .._model.lessons import Lesson
 from .._store.copying_lessons import every_lesson
 from .._store.store import Store
+from . import common as cli
 
 
 class UsersLessons(NamedTuple):
@@ -14,20 +13,18 @@ class UsersLessons(NamedTuple):
 
     #: Those taught for the user.
     own: list[Lesson]
-    #: Those taught for others from one of the user's runs, whose task is still their `when`.
+    #: Those taught for others from one of the user's runs, whose `when` is in the user's words.
     quoting: list[Lesson]
 
     @classmethod
-    async def find(cls, store: Store, user: str | None, runs: Collection[UUID]) -> "UsersLessons":
-        """`runs` are the user's, and must not have been deleted yet. With no user there are none."""
-        found, sources = cls([], []), set(runs)
+    async def find(cls, store: Store, user: str | None) -> "UsersLessons":
+        """With no user there are none."""
+        found = cls([], [])
         for lesson in await every_lesson(store) if user else ():
             if lesson.user_identifier == user:
                 found.own.append(lesson)
-            elif lesson.source in sources:
-                run = await store.get_trace(lesson.source)
-                if run and lesson.when == when_from(run.task):
-                    found.quoting.append(lesson)
+            elif lesson.quoted_user == user:
+                found.quoting.append(lesson)
         return found
 
     async def erase(self, store: Store) -> None:
@@ -35,7 +32,10 @@ class UsersLessons(NamedTuple):
         for lesson in self.own:
             await store.delete_lesson(lesson.id)
         if self.quoting:
-            await store.put_lessons([lesson.model_copy(update={"when": None}) for lesson in self.quoting])
+            cleared = {"when": None, "quoted_user": None}
+            await store.put_lessons([lesson.model_copy(update=cleared) for lesson in self.quoting])
+            ids = ", ".join(str(lesson.id)[:8] for lesson in self.quoting)
+            cli.note(f"These lessons lost their `when`, which quoted the user. Read their texts, which stay: {ids}")
 
     @property
     def in_words(self) -> str:

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from .errors import InvalidInputError
 from .records import Model, Time, now
-from .values import clip
 
 #: The most characters in a lesson's text. A lesson is never cut, so a longer one is refused.
 MAX_LESSON_LENGTH = 1000
@@ -37,16 +36,13 @@ class Lesson(Model):
     accepted: bool = True
     #: The run that it came from, which may have been deleted since.
     source: UUID | None = None
+    #: That run's user, while `when` is in that user's words. `reasoning-memory delete --user` then clears both.
+    quoted_user: str | None = None
     #: The lesson that it retired, or that it will retire when it is accepted.
     replaces: UUID | None = None
     created_at: Time = Field(default_factory=now)
     #: When it last changed. This is the date that a run is shown.
     updated_at: Time = Field(default_factory=now)
-
-
-def when_from(task: str) -> str | None:
-    """The default `when` of a lesson from a run with this task. It leaves room, since redaction may lengthen it."""
-    return clip(task.strip(), MAX_WHEN_LENGTH // 2) or None
 
 
 class LessonChanges(TypedDict, total=False):

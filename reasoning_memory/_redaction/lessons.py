@@ -38,7 +38,8 @@ def whole_lesson(intake: Intake, lesson: Lesson) -> Lesson:
     if not isinstance(lesson, Lesson):
         raise InvalidInputError(f"Expected a Lesson, not {type(lesson).__name__}.")
     changeable = checked_fields(intake, {name: getattr(lesson, name) for name in _CHANGEABLE})
-    return check.validated(Lesson, vars(lesson) | changeable)
+    quoted_user = intake.name(lesson.quoted_user, "quoted_user") if lesson.quoted_user else None
+    return check.validated(Lesson, vars(lesson) | changeable | {"quoted_user": quoted_user})
 
 
 def _text(intake: Intake, value: Any) -> str:

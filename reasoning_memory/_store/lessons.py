@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar, Unpack
 from uuid import UUID
 
+from .._index.run_text import requests_of
 from .._model import checks as check
 from .._model.errors import InvalidInputError, NotFoundError
-from .._model.lessons import Lesson, LessonChanges, when_from
+from .._model.lessons import Lesson, LessonChanges
 from .._model.records import now
 from .._model.values import valid_text
 from .._recall.lessons.searching import matching, twins
+from .._recall.lessons.source import is_mostly_from, when_from
 from .._recall.lessons.stored import change_lessons, delete_lesson
 from .._redaction.lessons import checked_fields, whole_lesson
 from .engine import Engine
@@ -47,7 +49,8 @@ class LessonMethods:
             user_identifier: The one user that it is for. With none, every user's runs may be shown it.
             pinned: True shows it whatever the task is.
             replaces: A lesson to retire in the same write.
-            source: The run that it came from, whose task is the default for `when`.
+            source: The run that it came from, whose task is the default for `when`, unless the run is kept from the
+                embedder.
             accepted: Pass False if a model wrote it. Until `update_lesson` accepts it, it is shown as untrusted, does
                 not count as pinned, and retires no accepted lesson. With no user, only runs with none see it.
 
@@ -62,10 +65,13 @@ class LessonMethods:
         given = {"text": text, "when": when, "tool": tool, "pinned": pinned, "accepted": accepted, **audience}
         fields = checked_fields(self._engine.intake, given)
         if source_id:
-            found = await backend.get_traces([source_id], with_steps=False)
+            found = await backend.get_traces([source_id], with_steps=True)
             run = require_found(found[0] if found else None, "trace", source_id)
             if when is None:
-                fields |= checked_fields(self._engine.intake, {"when": when_from(run.task)})
+                fields |= checked_fields(self._engine.intake, {"when": when_from(run)})
+            # Noted now, since the run may be gone when its user is deleted. A model has no words but the user's.
+            if fields["when"] and (when is None or not accepted or is_mostly_from(fields["when"], *requests_of(run))):
+                fields["quoted_user"] = run.user_identifier
         time = now()
         lesson = Lesson(**fields, id=new_id(), source=source_id, replaces=replaced_id, created_at=time, updated_at=time)
 
@@ -176,6 +182,8 @@ def _found(held: Mapping[UUID, T], id: UUID) -> T:
 def _changed(lesson: Lesson, fields: Mapping[str, object]) -> Lesson:
     """A change that changes nothing leaves the date as it is."""
     changed = lesson.model_copy(update=fields)
+    if changed.when != lesson.when and not is_mostly_from(changed.when or "", lesson.when or ""):
+        changed.quoted_user = None
     return lesson if changed == lesson else changed.model_copy(update={"updated_at": now()})
 
 

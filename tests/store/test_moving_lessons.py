@@ -89,7 +89,7 @@ def test_retention_leaves_them_and_deleting_a_user_leaves_nothing_of_that_user(t
     command("delete", "--before", "2999-01-01", "--yes", "--store", "copy.db")
     assert lessons_in("copy.db") == taught
     assert "1 traces and 1 lessons" in command("delete", "--user", "ann", "--yes", "--store", "source.db").stdout
-    assert lessons_in("source.db") == [taught[1].model_copy(update={"when": None}), taught[2]]
+    assert lessons_in("source.db") == [taught[1].model_copy(update={"when": None, "quoted_user": None}), taught[2]]
     assert not any(word in Path("source.db").read_bytes() for word in (b"Welsh", b"ZX81"))
 
 
@@ -118,3 +118,24 @@ async def test_a_copied_proposal_still_retires_what_it_replaces(way):
         await target.update_lesson(old.id, retired=False)
         await target.update_lesson(new.id, accepted=True)
         assert len(await target.list_lessons()) == 2
+
+
+def test_a_deleted_users_words_leave_every_when_although_retention_took_the_run():
+    with connect_sync("source.db", embedder=None) as store:
+        store.put_traces([run := made("s", "Hello. Refund order ZX81 today.", user_identifier="ann")])
+        store.teach("By default.", source=run.id)
+        store.teach("In part.", source=run.id, when="Refund order ZX81")
+        proposed = store.teach("By a model.", source=run.id, when="ZX81 came late", accepted=False)
+        store.update_lesson(proposed.id, accepted=True)
+        store.teach("Our own.", source=run.id, when="Money back")
+        store.update_lesson(store.teach("Rewritten.", source=run.id).id, when="Money back")
+        store.delete_trace(run.id)
+    assert str(proposed.id)[:8] in command("delete", "--user", "ann", "--yes", "--store", "source.db").stderr
+    assert [lesson.when for lesson in lessons_in("source.db")] == ["Money back", "Money back", None, None, None]
+    assert b"ZX81" not in Path("source.db").read_bytes()
+
+
+def test_a_task_that_is_kept_from_the_embedder_does_not_become_a_when():
+    with connect_sync(":memory:", embedder=None) as store:
+        run = store.start_trace("s", "My diagnosis is private", generate_embedding=False)
+        assert store.teach("Ask why.", source=run.id).when is None

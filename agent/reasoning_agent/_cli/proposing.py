@@ -7,7 +7,7 @@ from reasoning_memory._cli import common as cli
 from reasoning_memory._cli.failures import describe, heading_of, note_what_is_left_out
 from reasoning_memory._cli.output import print_json
 from reasoning_memory._model.filters import Filters
-from reasoning_memory._model.records import has_private_text
+from reasoning_memory._recall.lessons.source import when_from
 from reasoning_memory._runtime.terminal import inert
 
 from .._llm.session import Model
@@ -79,8 +79,7 @@ async def _propose_one(
             with suppress(NotFoundError):
                 return await store.teach(
                     text,
-                    # What was kept from the embedder must not reach it as a lesson's `when`.
-                    when="" if has_private_text(runs[0]) else group.request or None,
+                    when=when_from(runs[0], group.request),
                     scope=subject.scope,
                     user_identifier=runs[0].user_identifier,
                     source=runs[0].id,

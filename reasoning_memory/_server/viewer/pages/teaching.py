@@ -10,9 +10,9 @@ from starlette.responses import Response
 from ...._model import checks as check
 from ...._model.errors import InvalidInputError, NotFoundError, ReasoningMemoryError
 from ...._model.labels import scope_of
-from ...._model.lessons import MAX_LESSON_LENGTH, MAX_WHEN_LENGTH, Lesson, LessonChanges
-from ...._model.records import ReasoningTrace, has_private_text
-from ...._model.values import clip
+from ...._model.lessons import MAX_LESSON_LENGTH, Lesson, LessonChanges
+from ...._model.records import ReasoningTrace
+from ...._recall.lessons.source import when_from
 from .. import taught
 from ..notices import Notice
 from ..problems import message_of, status_of
@@ -134,9 +134,7 @@ def _stored(lesson: Lesson) -> dict[str, Any]:
 def _suggested(source: ReasoningTrace | None, when: str | None) -> dict[str, Any]:
     if source is None:
         return _fields_of({"when": when or ""})
-    # A lesson's `when` is embedded, so what is kept from the embedder is not offered.
-    task = "" if has_private_text(source) else clip(when or source.task, MAX_WHEN_LENGTH // 2)
-    return _fields_of({"text": source.lesson or "", "when": task, "scope": scope_of(source)})
+    return _fields_of({"text": source.lesson or "", "when": when_from(source, when), "scope": scope_of(source)})
 
 
 async def _run(viewer: Viewer, id: object) -> ReasoningTrace | None:
