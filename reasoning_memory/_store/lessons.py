@@ -52,7 +52,8 @@ class LessonMethods:
             source: The run that it came from, whose task is the default for `when`, unless the run is kept from the
                 embedder.
             accepted: Pass False if a model wrote it. Until `update_lesson` accepts it, it is shown as untrusted, does
-                not count as pinned, and retires no accepted lesson. With no user, only runs with none see it.
+                not count as pinned, and retires no accepted lesson. If it has no user, or no scope, a run that has
+                one is not shown it.
 
         Raises:
             InvalidInputError: The text is empty or too long, or another argument cannot be used.

@@ -20,9 +20,18 @@ async def test_a_model_teaches_only_its_own_user_and_scope():
                 await call(client, "teach", is_error=True, text=TEXT, **refused)
             answer = await call(client, "teach", text=TEXT, source=str(runs[0].id)[:8], tool="")
             recalled = await call(client, "recall", task=TASK)
-        async with Client(build_server(store, scope="")) as client:
-            assert "no scope" in await call(client, "teach", is_error=True, text=TEXT)
         (lesson,) = await store.list_lessons()
     assert (lesson.user_identifier, lesson.scope, lesson.when) == ("a", "rail", TASK)
     assert str(lesson.id) in answer and not (lesson.accepted or lesson.pinned)
     assert TEXT in recalled and recalled.endswith(CLOSING)
+
+
+async def test_what_a_model_teaches_with_no_scope_reaches_no_scope_until_it_is_accepted():
+    async with connect(":memory:", embedder=None) as store:
+        async with Client(build_server(store, scope="")) as client:
+            await call(client, "teach", text=TEXT, when=TASK, tool="book")
+            assert TEXT in await call(client, "recall", task=TASK)
+        assert (await store.recall(TASK, scope="bank")).text == ""
+        assert (await store.recall_tool_lessons("book", scope="bank")).text == ""
+        await store.update_lesson((await store.list_lessons())[0].id, accepted=True)
+        assert TEXT in (await store.recall(TASK, scope="bank")).text

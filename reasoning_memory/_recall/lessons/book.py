@@ -21,12 +21,18 @@ class _ShelfKey(NamedTuple):
     user: str
     #: None for every scope.
     scope: str | None
-    accepted_only: bool = False
+    #: Whether the run that reads it has a user, and whether it has a scope.
+    reader_has_user: bool
+    reader_has_scope: bool
 
     def holds(self, lesson: Lesson) -> bool:
         """Whether this lesson of the user's belongs on the shelf."""
+        # What a model drew from runs with no user, or no scope, stays with such runs until a person has read it.
+        reaches_further = (self.reader_has_user and not lesson.user_identifier) or (
+            self.reader_has_scope and not lesson.scope
+        )
         in_scope = self.scope is None or lesson.scope in (None, self.scope)
-        return in_scope and (lesson.accepted or not self.accepted_only)
+        return in_scope and (lesson.accepted or not reaches_further)
 
 
 class LessonBook:
@@ -53,11 +59,10 @@ class LessonBook:
     async def shelves(self, user: str | None, scope: str | None) -> list[Shelf]:
         """What a run may be shown. A user's own lessons take that user's name: None gives only those with no user."""
         await self._catch_up()
-        if scope is not None and scope not in self._scopes:
-            scope = ""  # All scopes that have no lessons of their own share one shelf.
-        # What a model drew from runs with no user must not reach a user before a person has read it.
-        wanted = [_ShelfKey("", scope, accepted_only=bool(user)), *([_ShelfKey(user, scope)] if user else [])]
-        return [self._shelf(key) for key in wanted if key.user in self._by_user]
+        # All scopes that have no lessons of their own share one shelf.
+        shelved_under = scope if scope is None or scope in self._scopes else ""
+        owners = [owner for owner in (["", user] if user else [""]) if owner in self._by_user]
+        return [self._shelf(_ShelfKey(owner, shelved_under, bool(user), bool(scope))) for owner in owners]
 
     async def embed(self, again: bool = False) -> None:
         """Stores the vectors that are missing, or with `again` new ones for every lesson."""

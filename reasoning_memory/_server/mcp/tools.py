@@ -194,8 +194,6 @@ class Tools:
 
         Leave out names, ids and secrets. Later runs are shown it as untrusted, until a person accepts it.
         """
-        if self._scope == "":  # A lesson with no scope is for every scope.
-            raise InvalidInputError("This server is held to runs with no scope, and a lesson cannot be. Use grade_run.")
         lesson = await self._store.teach(
             text,
             when=when or None,
