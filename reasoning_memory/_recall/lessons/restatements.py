@@ -6,7 +6,7 @@ set aside. Those are known for English alone. When in doubt, the lessons count a
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -26,8 +26,8 @@ _PHRASES = [
         (r"look((?: \w+){0,3}?) up", r"check\1"),
     )
 ]
-_GRAMMAR = "a an the you your their its it them this that is are be do does to for of and"
-_FILLERS = frozenset(f"{_GRAMMAR} always please should must ensure ever first details".split())
+_GRAMMAR = "a an the you their its it them this that is are be do does to for of and"
+_FILLERS = frozenset(f"{_GRAMMAR} always please should must ensure ever details".split())
 _SYNONYMS = {
     **dict.fromkeys(["never", "avoid"], "not"),
     **dict.fromkeys(["verify", "confirm", "fetch", "retrieve", "get"], "check"),
@@ -40,6 +40,7 @@ _MAIN = "main"
 _SENTENCE_END = re.compile(r"[.!;]+(?:\s+|$)|[。\uff01]")
 _CLAUSE_END = re.compile(r"[,:](?:\s+|$)")
 _LONGEST_ACRONYM = 3
+_QUOTED = re.compile(r'`([^`]+)`|"([^"]+)"|“([^”]+)”')
 
 
 class _Sentence(NamedTuple):
@@ -53,12 +54,19 @@ class _Sentence(NamedTuple):
 def restates(one: str, other: str) -> bool:
     """True if the two lessons surely say the same."""
     ours, theirs = _sentences(one), _sentences(other)
-    return len(ours) == len(theirs) and all(map(_say_the_same, ours, theirs))
+    if len(ours) != len(theirs) or not all(map(_say_the_same, ours, theirs)):
+        return False
+    # What is quoted counts letter for letter: `make test` is not `make tests`.
+    return all(quoted in other for quoted in _quoted_in(one)) and all(quoted in one for quoted in _quoted_in(other))
 
 
 def main_words(text: str) -> frozenset[str]:
     """Equal for any two lessons that restate each other, so only those need comparing."""
     return frozenset(word for sentence in _sentences(text) for word in sentence.clauses.get(_MAIN, ()))
+
+
+def _quoted_in(text: str) -> list[str]:
+    return ["".join(groups) for groups in _QUOTED.findall(text)]
 
 
 def _say_the_same(one: _Sentence, other: _Sentence) -> bool:
@@ -96,6 +104,7 @@ def _sentences(text: str) -> tuple[_Sentence, ...]:
 def _read_sentence(sentence: str) -> _Sentence:
     clauses: dict[str, list[str]] = defaultdict(list)
     words = [word.strip("\"'`()“”") for word in _CLAUSE_END.sub(" , ", sentence).split()]
+    contrasted = _contrasted([word.casefold() for word in words])
     kind = _MAIN
     for place, word in enumerate(words):
         word = word.removesuffix("'s")
@@ -108,13 +117,32 @@ def _read_sentence(sentence: str) -> _Sentence:
             kind = _MAIN
         elif not word.isalpha():
             clauses[kind].append(word)  # Numbers, flags and signs count letter for letter.
-        elif is_name:
+        elif is_name or plain in contrasted:
             clauses[kind].append(plain)
         elif plain == "then":
             kind = _MAIN if "if" in clauses else "before"
         elif plain in _CLAUSES and place + 1 < len(words):
             kind = _CLAUSES[plain]
-        elif plain not in _FILLERS:
-            clauses[kind].append(_SYNONYMS_BY_STEM.get(stem := stem_of(plain), stem))
+        elif plain not in _FILLERS and not (plain == "first" and _is_idle_first(words, place)):
+            clauses[kind].append(_meaning_of(plain))
     said = {word.casefold() for word in words}
     return _Sentence(dict(clauses), "first" in said, "of" in said)
+
+
+def _meaning_of(word: str) -> str:
+    return _SYNONYMS_BY_STEM.get(stem := stem_of(word), stem)
+
+
+def _contrasted(words: list[str]) -> set[str]:
+    """Words that mostly mean the same, but not where one is set against the other, as in "use fetch, not get"."""
+    if "not" not in map(_meaning_of, words):
+        return set()
+    spellings = Counter(map(_meaning_of, set(words)))
+    return {word for word in words if spellings[_meaning_of(word)] > 1}
+
+
+def _is_idle_first(words: list[str], place: int) -> bool:
+    """True in "ask first", where it only means "beforehand". It counts in "first class" and "pay first and book"."""
+    opens = all(word.casefold() in _FILLERS - {"the"} for word in words[:place])
+    closes = place + 1 == len(words) or words[place + 1].casefold() in (",", "then", *_CLAUSES)
+    return (opens or closes) and "and" not in words
