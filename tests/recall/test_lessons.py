@@ -247,3 +247,16 @@ def test_the_real_model_finds_a_lesson_in_other_words_and_not_for_another_reques
         lesson = store.teach("Ask for the reason.", when="I need to cancel my flight")
         assert store.recall("Please call off my plane reservation").lesson_ids == [lesson.id]
         assert store.recall("I want to book a flight to Seattle") == Recall()
+
+
+def test_the_same_words_about_two_tools_are_two_lessons(store):
+    lessons = [store.teach("Confirm first.", tool=tool, pinned=True) for tool in ("cancel", "refund", "refund")]
+    assert store.recall("").lesson_ids == [lessons[0].id, lessons[2].id]
+
+
+async def test_wordings_that_share_only_their_meaning_crowd_out_no_distinct_lesson():
+    async with connect(":memory:", embedder=AngleEmbedder()) as store:
+        distinct = await store.teach("voucher @310")
+        for word in ("alpha", "bravo", "charlie", "delta", "echo"):
+            await store.teach(f"{word} @10")
+        assert distinct.id in (await store.recall("@0")).lesson_ids

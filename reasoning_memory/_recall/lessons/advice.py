@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice, zip_longest
 from uuid import UUID
 
+from ...backend import Vector
 from .restatements import main_words, restates
 from .terms import are_much_alike
 
-WRITTEN_BY_A_MODEL = "written by a model"
+#: The cosine from which two lessons are on the same matter.
+TWINS_IN_MEANING = 0.7
 # Once there are enough distinct lessons, the search for newer twins of them ends with this many looked at.
 _FEWEST_LOOKED_AT = 20
 
@@ -24,16 +26,34 @@ class Advice:
     text: str
     time: datetime
     terms: frozenset[str]
-    #: What the reader is told beside the date, such as the tool that it is about.
-    labels: tuple[str, ...] = ()
+    #: What it is limited to, as the reader is told beside the date, such as "about refund".
+    limits: tuple[str, ...] = ()
+    is_by_a_model: bool = False
     #: What follows the text.
     remark: str = ""
+    #: The text's vector, if it is at hand.
+    vector: "Vector | None" = field(default=None, compare=False)
 
     @property
     def line(self) -> str:
         """The whole text on one line, so that it cannot pose as a heading or as another lesson."""
-        about = ", ".join([str(self.time.date()), *self.labels])
+        about = ", ".join(
+            [str(self.time.date()), *self.limits, *(["written by a model"] if self.is_by_a_model else [])]
+        )
         return " ".join(f"- ({about}) {self.text} {self.remark}".split())
+
+    def is_twin_of(self, other: "Advice") -> bool:
+        """True for lessons on the same matter, by words or by meaning. They may agree, or contradict each other."""
+        if are_much_alike(self.terms, other.terms):
+            return True
+        if self.vector is None or other.vector is None:
+            return False
+        return float(self.vector @ other.vector) >= TWINS_IN_MEANING
+
+    def says_the_same_as(self, other: "Advice") -> bool:
+        """The same words about two tools, or for two scopes, are two lessons."""
+        is_about_another = self.limits and other.limits and self.limits != other.limits
+        return not is_about_another and restates(self.text, other.text)
 
 
 def newest_first(lessons: Iterable[Advice]) -> list[Advice]:
@@ -43,13 +63,13 @@ def newest_first(lessons: Iterable[Advice]) -> list[Advice]:
 
 def without_restatements(lessons: Iterable[Advice], shown: Iterable[Advice] = ()) -> Iterator[Advice]:
     """Yields the first of those that say the same, and none that says what one in `shown` does."""
-    texts: dict[frozenset[str], list[str]] = defaultdict(list)
+    kept: dict[frozenset[str], list[Advice]] = defaultdict(list)
     for lesson in shown:
-        texts[main_words(lesson.text)].append(lesson.text)
+        kept[main_words(lesson.text)].append(lesson)
     for lesson in lessons:
-        alike = texts[main_words(lesson.text)]
-        if not any(restates(lesson.text, text) for text in alike):
-            alike.append(lesson.text)
+        alike = kept[main_words(lesson.text)]
+        if not any(map(lesson.says_the_same_as, alike)):
+            alike.append(lesson)
             yield lesson
 
 
@@ -63,7 +83,7 @@ def choose(best_first: Iterable[Advice], places: int, shown: Sequence[Advice] = 
     for count, lesson in enumerate(best_first):
         if len(matters) >= places + len(shown) and count >= _FEWEST_LOOKED_AT:
             break
-        if matter := next((matter for matter in matters if are_much_alike(matter[0].terms, lesson.terms)), None):
+        if matter := next((matter for matter in matters if lesson.is_twin_of(matter[0])), None):
             matter.append(lesson)
         else:
             matters.append([lesson])
@@ -81,7 +101,7 @@ def fitting(lessons: Iterable[Advice], room: int, share: int) -> list[Advice]:
         size = len(lesson.line) + 1
         fits = used + size <= (min(share, room) if kept else room)
         # A twin that was left out may be the one that overrules this.
-        if fits and not any(are_much_alike(lesson.terms, other.terms) for other in left_out):
+        if fits and not any(map(lesson.is_twin_of, left_out)):
             kept.append(lesson)
             used += size
         else:

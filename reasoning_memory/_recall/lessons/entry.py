@@ -4,7 +4,7 @@ from functools import cached_property
 
 from ..._model.lessons import Lesson
 from ...backend import Vector
-from .advice import WRITTEN_BY_A_MODEL, Advice
+from .advice import Advice
 from .stored import matched_texts
 from .terms import terms_of
 
@@ -34,9 +34,16 @@ class Entry:
     def advice(self, names_scope: bool) -> Advice:
         """`names_scope` is for a reader who is shown the lessons of every scope."""
         lesson = self.lesson
-        labels = [
+        limits = [
             f"for {lesson.scope}" if names_scope and lesson.scope else "",
             f"about {lesson.tool}" if lesson.tool else "",
-            "" if lesson.accepted else WRITTEN_BY_A_MODEL,
         ]
-        return Advice(lesson.id, lesson.text, lesson.updated_at, self.text_terms, tuple(filter(None, labels)))
+        return Advice(
+            lesson.id,
+            lesson.text,
+            lesson.updated_at,
+            self.text_terms,
+            limits=tuple(filter(None, limits)),
+            is_by_a_model=not lesson.accepted,
+            vector=None if self.vectors is None else self.vectors[0],
+        )

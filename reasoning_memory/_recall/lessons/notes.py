@@ -6,7 +6,7 @@ from ..._index.failures import failures_of
 from ..._model.marker import without_marked
 from ..._model.records import FAILED_STATUSES, LESSON_MODEL_KEY, ReasoningStep, ReasoningTrace, calls_of
 from ..pitfall_wording import failure_line
-from .advice import WRITTEN_BY_A_MODEL, Advice, choose
+from .advice import Advice, choose
 from .terms import terms_of
 
 _MOST_NOTES = 3
@@ -20,8 +20,14 @@ def choose_notes(closest_first: Iterable[ReasoningTrace], shown: Sequence[Advice
 def note_of(trace: ReasoningTrace) -> Advice:
     """The run's lesson, dated by its grade, or else by the run."""
     text = without_marked(trace.lesson or "")
-    labels = (WRITTEN_BY_A_MODEL,) if trace.metadata.get(LESSON_MODEL_KEY) else ()
-    return Advice(trace.id, text, trace.graded_at or trace.started_at, terms_of(text), labels, _last_error(trace))
+    return Advice(
+        trace.id,
+        text,
+        trace.graded_at or trace.started_at,
+        terms_of(text),
+        is_by_a_model=bool(trace.metadata.get(LESSON_MODEL_KEY)),
+        remark=_last_error(trace),
+    )
 
 
 def _last_error(trace: ReasoningTrace) -> str:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from ..._index.words import fold
 from ..._search.matching import Matcher
 from ...backend import Vector
+from .advice import TWINS_IN_MEANING
 from .book import LessonBook
 from .entry import Entry
 from .terms import are_much_alike, overlap, terms_of
 
 _SHARE_OF_QUERY = 0.5
 _RELATED_IN_MEANING = 0.35
-_TWINS_IN_MEANING = 0.7
 
 
 async def matching(book: LessonBook, matcher: Matcher, entries: Sequence[Entry], query: str) -> list[Entry]:
@@ -37,7 +37,7 @@ async def twins(book: LessonBook, matcher: Matcher, entries: Sequence[Entry], on
     scores = {}
     for entry in others:
         cosine = _cosines(entry, vector)[0]
-        if cosine >= _TWINS_IN_MEANING or are_much_alike(one.text_terms, entry.text_terms):
+        if cosine >= TWINS_IN_MEANING or are_much_alike(one.text_terms, entry.text_terms):
             scores[entry] = cosine + overlap(one.text_terms, entry.text_terms)
     return sorted(scores, key=scores.__getitem__, reverse=True)
 

@@ -27,5 +27,5 @@ def overlap(one: Set[str], other: Set[str]) -> float:
 
 
 def are_much_alike(one: Set[str], other: Set[str]) -> bool:
-    """True for lessons on the same matter. They may agree, or contradict each other."""
+    """True if two lessons' terms show them to be on the same matter."""
     return overlap(one, other) > _MUCH_ALIKE
