@@ -260,3 +260,8 @@ async def test_wordings_that_share_only_their_meaning_crowd_out_no_distinct_less
         for word in ("alpha", "bravo", "charlie", "delta", "echo"):
             await store.teach(f"{word} @10")
         assert distinct.id in (await store.recall("@0")).lesson_ids
+
+
+def test_three_wordings_with_no_word_in_common_leave_room_for_a_distinct_lesson(recall_of):
+    wordings = ["Confirm the total price.", "Have the full cost approved.", "The traveller must agree to the amount."]
+    assert "Offer insurance." in listed(recall_of("Offer insurance.", *wordings))

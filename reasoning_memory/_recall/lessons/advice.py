@@ -11,6 +11,8 @@ from ...backend import Vector
 from .restatements import main_words, restates
 from .terms import are_much_alike
 
+#: How many accepted lessons a task is shown for their fit, and how many runs' lessons.
+MOST_FOR_A_TASK = 5
 #: The cosine from which two lessons are on the same matter.
 TWINS_IN_MEANING = 0.7
 # Once there are enough distinct lessons, the search for newer twins of them ends with this many looked at.

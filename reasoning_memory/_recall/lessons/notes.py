@@ -6,15 +6,13 @@ from ..._index.failures import failures_of
 from ..._model.marker import without_marked
 from ..._model.records import FAILED_STATUSES, LESSON_MODEL_KEY, ReasoningStep, ReasoningTrace, calls_of
 from ..pitfall_wording import failure_line
-from .advice import Advice, choose
+from .advice import MOST_FOR_A_TASK, Advice, choose
 from .terms import terms_of
-
-_MOST_NOTES = 3
 
 
 def choose_notes(closest_first: Iterable[ReasoningTrace], shown: Sequence[Advice]) -> list[Advice]:
     """The runs' lessons that add to those `shown`. The traces need no steps."""
-    return choose((note_of(trace) for trace in closest_first if trace.lesson), _MOST_NOTES, shown)
+    return choose((note_of(trace) for trace in closest_first if trace.lesson), MOST_FOR_A_TASK, shown)
 
 
 def note_of(trace: ReasoningTrace) -> Advice:

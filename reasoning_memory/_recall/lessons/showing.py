@@ -8,7 +8,7 @@ from ..._model.marker import BETWEEN_PARTS, SHORT_WARNING, TAUGHT_HEADING, marke
 from ..._model.records import Recall
 from ..._search.matching import Matcher
 from ..subjects import from_latest_subject, is_only_small_talk, refers_back
-from .advice import Advice, choose, fitting, lines_of, newest_first, without_restatements
+from .advice import MOST_FOR_A_TASK, Advice, choose, fitting, lines_of, newest_first, without_restatements
 from .book import LessonBook
 from .entry import Entry
 from .shelf import Shelf
@@ -16,7 +16,6 @@ from .terms import overlap, terms_of
 
 logger = logging.getLogger("reasoning_memory")
 
-_MOST_ACCEPTED = 5
 _MOST_UNACCEPTED = 3
 _MOST_BESIDE_AN_ERROR = 3
 # The share of the room beside the pinned lessons that the others may take.
@@ -76,7 +75,7 @@ async def lessons_for_task(
     room -= sum(len(lesson.line) + 1 for lesson in shown)
 
     ranked = _best_first(await _scores(book, matcher, shelves, turns, wait))
-    accepted = choose((entry.advice(names_scope) for entry in ranked if entry.lesson.accepted), _MOST_ACCEPTED, shown)
+    accepted = choose((entry.advice(names_scope) for entry in ranked if entry.lesson.accepted), MOST_FOR_A_TASK, shown)
     shown += fitting(accepted, room, int(_SHARE_FOR_LESSONS * room))
     unaccepted = (entry.advice(names_scope) for entry in ranked if not entry.lesson.accepted)
     return Taught(shown, choose(unaccepted, _MOST_UNACCEPTED, shown))
