@@ -265,3 +265,10 @@ async def test_wordings_that_share_only_their_meaning_crowd_out_no_distinct_less
 def test_three_wordings_with_no_word_in_common_leave_room_for_a_distinct_lesson(recall_of):
     wordings = ["Confirm the total price.", "Have the full cost approved.", "The traveller must agree to the amount."]
     assert "Offer insurance." in listed(recall_of("Offer insurance.", *wordings))
+
+
+async def test_a_lesson_with_no_when_fits_a_related_task_that_shares_a_word():
+    async with connect(":memory:", embedder=AngleEmbedder()) as store:
+        lesson = await store.teach("Refund only to the original card or a gift voucher @63")
+        assert (await store.recall("I would like a refund for my broken headphones @0")).lesson_ids == [lesson.id]
+        assert await store.recall("I would like new headphones @0") == Recall()

@@ -11,6 +11,8 @@ from .terms import overlap
 # The cosines with a lesson's text and with its `when` that are enough alone. The second is higher because any two
 # requests to one agent are somewhat alike, as "book a flight" and "cancel my flight" are.
 _CLOSE_TO_TEXT, _CLOSE_TO_WHEN = 0.5, 0.55
+# A rule is seldom as close to a request as another request is. So with no `when`, this is enough with one shared term.
+_CLOSE_WITH_A_TERM = 0.4
 # The cosine that is enough if the words fit too.
 _RELATED_IN_MEANING = 0.3
 # One shared word is chance. Beyond that: how far the terms must overlap, or the share of a `when` that the task says.
@@ -41,7 +43,7 @@ class Shelf:
         """The unpinned lessons that fit a task with these terms and this vector, each with a score up to 1."""
         scores: dict[Entry, float] = {}
         for place, (entry, enough, cosine) in enumerate([] if vector is None else self._nearest(vector)):
-            if cosine >= enough or (place < _MOST_DOUBTFUL and _fit_in_words(entry, terms)):
+            if cosine >= enough or (place < _MOST_DOUBTFUL and _do_words_settle_it(entry, terms, cosine)):
                 scores.setdefault(entry, cosine)
         if vector is None or self.unembedded:
             shared: Counter[Entry] = Counter()
@@ -76,6 +78,13 @@ class Shelf:
         related = np.flatnonzero(cosines >= _RELATED_IN_MEANING)
         rows = related[np.argsort(-cosines[related], kind="stable")[:_MOST_CANDIDATES]]
         return [(*self._rows[row], cosine) for row, cosine in zip(rows.tolist(), cosines[rows].tolist(), strict=True)]
+
+
+def _do_words_settle_it(entry: Entry, task: Set[str], cosine: float) -> bool:
+    """Whether a lesson fits although its cosine is not enough alone."""
+    if cosine >= _CLOSE_WITH_A_TERM and not entry.lesson.when and entry.text_terms & task:
+        return True
+    return _fit_in_words(entry, task) > 0
 
 
 def _fit_in_words(entry: Entry, task: Set[str]) -> float:
