@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 
-from .._index.words import UNSPACED, count_words, fold
+from .._index.words import UNSPACED, count_words, fold, plain_words
 from .small_talk import SMALL_TALK
 
 _SMALL_TALK = frozenset(fold(SMALL_TALK).split())
@@ -17,6 +18,7 @@ _UNSPACED_SMALL_TALK = re.compile(
 _UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 # Ids, numbers, dates and addresses.
 _VALUE = re.compile(rf"(?<![^\s{UNSPACED}])[^\s{UNSPACED}]*[\d@][^\s{UNSPACED}]*")
+_SIGN_OF_A_VALUE = re.compile(r"[\d@]")
 # "My booking number", "it's Ann Lee" and "look it up" answer the agent's question of who is asking.
 _IDENTIFYING = re.compile(
     r"\b(?i:(my|our|the) \w+ (ids?|numbers?)|look (it|that|them|those) up)\b"
@@ -36,6 +38,16 @@ def subject_words(turn: str) -> list[str]:
     """The turn's words, without its values and its small talk."""
     words = _without_small_talk(_VALUE.sub(" ", _IDENTIFYING.sub(" ", turn[:_LOOKED_AT])))
     return [word for word in words if word not in _IDENTIFIERS and not _UNSPACED_LETTER.fullmatch(word)]
+
+
+def single_subject_words(turn: str) -> set[str]:
+    """`subject_words` without the pairs that joined words give. Text in ASCII takes a much quicker way."""
+    if not turn.isascii():
+        return {word for word in subject_words(turn) if " " not in word}
+    text = _IDENTIFYING.sub(" ", turn[:_LOOKED_AT])
+    if _SIGN_OF_A_VALUE.search(text):
+        text = " ".join(filterfalse(_SIGN_OF_A_VALUE.search, text.split()))
+    return set(plain_words(text)) - _SMALL_TALK - _IDENTIFIERS
 
 
 def has_subject(turn: str) -> bool:

@@ -3,11 +3,14 @@
 from datetime import timedelta
 from uuid import uuid4
 
+import hypothesis
 import pytest
+from hypothesis import strategies as st
 
 from reasoning_memory import EmbedderError, InvalidInputError, Lesson, NotFoundError, Recall, connect, connect_sync
 from reasoning_memory._ingest.loop.loop import Loop
 from reasoning_memory._model.marker import CLOSING, OPENING, TAUGHT_CLOSING, TAUGHT_OPENING, bodies_of, without_marked
+from reasoning_memory._recall.subjects import single_subject_words, subject_words
 from reasoning_memory.testing._support import AngleEmbedder
 from tests.support.examples import START, made
 
@@ -272,3 +275,11 @@ async def test_a_lesson_with_no_when_fits_a_related_task_that_shares_a_word():
         lesson = await store.teach("Refund only to the original card or a gift voucher @63")
         assert (await store.recall("I would like a refund for my broken headphones @0")).lesson_ids == [lesson.id]
         assert await store.recall("I would like new headphones @0") == Recall()
+
+
+@hypothesis.given(
+    st.lists(st.sampled_from(["my order id", "I am Ann", "Refund", "the", "x1", "a@b", *"  \n\t_-./:',"]))
+)
+def test_the_quick_way_to_a_lessons_words_gives_the_same(pieces):
+    text = "".join(pieces)
+    assert single_subject_words(text) == {word for word in subject_words(text) if " " not in word}

@@ -5,7 +5,7 @@ from collections.abc import Set
 from functools import lru_cache
 
 from ..._index.word_forms import stem_of
-from ..subjects import subject_words
+from ..subjects import single_subject_words
 
 # Advice of any kind has these, and so has many a request.
 _COMMON_WORDS = """always never before after first when whenever until unless only must any each every some their there
@@ -18,7 +18,7 @@ _stem = lru_cache(maxsize=32_768)(stem_of)
 
 def terms_of(text: str) -> frozenset[str]:
     """The stems of the words that say what the text is about."""
-    return frozenset(_stem(word) for word in subject_words(text) if word not in _OF_ANY_ADVICE and " " not in word)
+    return frozenset(map(_stem, single_subject_words(text) - _OF_ANY_ADVICE))
 
 
 def overlap(one: Set[str], other: Set[str]) -> float:
