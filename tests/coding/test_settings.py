@@ -151,3 +151,14 @@ def test_codex_has_to_trust_the_hooks_and_its_other_settings_are_only_read(hooks
     assert "problem" not in status and "not downloaded" in status
     hooks("uninstall", "codex")
     assert (folder / "config.toml").read_bytes() == config and (folder / "hooks.json").read_text() == "{}\n"
+
+
+def test_a_command_that_does_more_than_run_ours_is_the_users(hooks, file):
+    ours = "reasoning-memory hook claude --store my.db"
+    theirs = [f"{ours}{more}" for more in ("; say done", "&&say done", "|tee log", " >> log", "\nsay done", " &")]
+    theirs.append("~/bin/reasoning-memory.sh hook claude")
+    file.write_text(json.dumps({"hooks": {"Stop": [{"hooks": [{"command": command} for command in theirs]}]}}))
+    hooks("install", "claude", "--store", "Ann's runs; old & (new).db")
+    assert len(commands_in(file)["Stop"]) == len(theirs) + 1
+    hooks("uninstall", "claude")
+    assert commands_in(file) == {"Stop": theirs}

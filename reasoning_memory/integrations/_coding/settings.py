@@ -19,6 +19,9 @@ COMMAND = "reasoning-memory"
 # The hook keeps to its own time. The program's limit is only for a machine that is too busy to start Python.
 _SPARE_SECONDS = 2
 _BYTE_ORDER_MARK = "\ufeff"
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.""", re.DOTALL)
+# What joins commands in a shell, or sends their output elsewhere.
+_MORE_THAN_WORDS = re.compile(r"[;&|<>()`\n]")
 
 
 class OurHook(NamedTuple):
@@ -132,12 +135,15 @@ class Settings:
 
     def _words_if_ours(self, hook: Any) -> list[str] | None:
         """A command of the user's that does more than run ours is theirs."""
-        try:
-            words = shlex.split(hook["command"]) if isinstance(hook["command"], str) else []
-        except (KeyError, TypeError, ValueError):
+        command = hook.get("command") if isinstance(hook, dict) else None
+        if not isinstance(command, str) or _MORE_THAN_WORDS.search(_QUOTED.sub("", command.strip())):
             return None
-        is_ours = words[1:3] == ["hook", self.program.name] and PurePath(words[0]).stem == COMMAND
-        return words if is_ours and {"&&", "||", ";", "|"}.isdisjoint(words) else None
+        try:
+            words = shlex.split(command)
+        except ValueError:
+            return None
+        runs_hook = words[1:3] == ["hook", self.program.name]
+        return words if runs_hook and PurePath(words[0]).name.lower() in (COMMAND, f"{COMMAND}.exe") else None
 
 
 def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
