@@ -57,10 +57,12 @@ async def install(
 
     options = checked_options(program, store, embedder, holdout, timeout)
     refuse_secrets(options.store)
-    settings = Settings(options.program, settings_path(options.program, project))
-    settings.add_ours(_own_executable(), options)
+    path, executable = settings_path(options.program, project), _own_executable()
+    Settings(options.program, path)  # A file that is refused leaves no store behind.
     async with await open_for_hooks(options, embedder):  # One that cannot be used is better known now.
         pass
+    settings = Settings(options.program, path)  # That can take long, and a running agent writes to its settings.
+    settings.add_ours(executable, options)
     has_changed = settings.save()
     where = shown_url(options.store)
     _say(f"{'Added the hooks to' if has_changed else 'The hooks are already in'} {settings.path}.")

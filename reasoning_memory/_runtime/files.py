@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 from uuid import uuid4
@@ -29,13 +29,21 @@ def replacing(path: str | os.PathLike[str], private: bool = False) -> Iterator[T
         draft.touch(0o600 if private else 0o666, exist_ok=False)
         with draft.open("w", encoding="utf-8", newline="\n") as file:
             if target.exists() and not private:
-                shutil.copymode(target, draft)
+                _copy_access(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(source: Path, target: Path) -> None:
+    """The mode, and the owner and group where we may set them. Under sudo, the file would otherwise become root's."""
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(target, source.stat().st_uid, source.stat().st_gid)
+    shutil.copymode(source, target)
 
 
 def refuse_database(path: str | os.PathLike[str]) -> None:

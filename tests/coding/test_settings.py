@@ -1,6 +1,7 @@
 """`hooks install`, `uninstall` and `status`."""
 
 import json
+import os
 import shlex
 import stat
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 from reasoning_memory._cli import common
 from reasoning_memory._cli.app import build_app
+from reasoning_memory.integrations._coding import stores
 from reasoning_memory.integrations._coding.options import default_store, parse
 from reasoning_memory.integrations._coding.passwords import shown_url
 
@@ -162,3 +164,23 @@ def test_a_command_that_does_more_than_run_ours_is_the_users(hooks, file):
     assert len(commands_in(file)["Stop"]) == len(theirs) + 1
     hooks("uninstall", "claude")
     assert commands_in(file) == {"Stop": theirs}
+
+
+def test_what_is_saved_while_the_store_opens_is_kept(hooks, file, monkeypatch):
+    open_store = stores.open_for_hooks
+
+    async def open_slowly(*arguments):
+        file.write_text('{"model": "opus"}')
+        return await open_store(*arguments)
+
+    monkeypatch.setattr(stores, "open_for_hooks", open_slowly)
+    hooks("install", "claude")
+    assert json.loads(file.read_text()).keys() == {"model", "hooks"}
+
+
+def test_the_file_keeps_its_owner_and_group(hooks, file):
+    file.write_text("{}")
+    owner = (1234, 5678) if os.getuid() == 0 else (os.getuid(), max(os.getgroups(), default=os.getgid()))
+    os.chown(file, *owner)
+    hooks("install", "claude")
+    assert (file.stat().st_uid, file.stat().st_gid) == owner
