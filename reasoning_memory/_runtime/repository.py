@@ -11,8 +11,10 @@ _REMOTE = re.compile(
     r'^\s*\[remote\s+"(?P<name>[^"]+)"\][^\[]*?^\s*url\s*=\s*(?P<url>.+)', re.MULTILINE | re.IGNORECASE
 )
 # "https://user:token@host:443/path", or ssh's short form "user@host:path". One letter before a colon is a drive.
-_LONG_URL = re.compile(r"[a-z][\w+]*://(?:.*@)?(?P<host>[^/@]+?)(?::\d+)?/(?P<path>[^?#]*)", re.IGNORECASE)
+_LONG_URL = re.compile(r"[\w+.-]+://(?:.*@)?(?P<host>[^/@?#]+?)(?::\d+)?(?P<path>/[^?#]*|(?=[?#]|$))")
 _SHORT_URL = re.compile(r"(?:[^/]*@)?(?P<host>[^/:\\]{2,}):(?!//)(?P<path>[^?#]*)")
+# A remote helper's name may come first, as in "gcrypt::https://host/path".
+_HELPER = re.compile(r"^[\w+.-]+::")
 _MOST_CLONES_OF_CLONES = 8
 
 
@@ -47,6 +49,7 @@ def scope_of_folder(folder: str) -> str:
 
 def name_in_url(url: str) -> str | None:
     """A remote's host and path, without the protocol and any credentials. None if it is a folder."""
+    url = _HELPER.sub("", url)
     found = None if url.startswith("file:") else _LONG_URL.match(url) or _SHORT_URL.match(url)
     return found and f"{found['host']}/{found['path'].strip('/').removesuffix('.git')}".lower()
 

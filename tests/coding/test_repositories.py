@@ -22,6 +22,8 @@ from .support import SCOPE, clone, git
         "ssh://git@example.com:2222/team/shop.git",
         "https://example.com/Team/Shop/",
         "https://ann:p@ss/word@example.com/team/shop.git?token=secret",
+        "gcrypt::https://ann:secret@example.com/team/shop",
+        "persistent-https://ann:secret@example.com/team/shop",
     ],
 )
 def test_every_spelling_of_a_remote_gives_one_name_with_no_secret(url):
@@ -66,3 +68,7 @@ async def test_importing_again_gives_a_scope_to_a_run_that_an_earlier_release_st
         await store.put_traces(formats.read(lines))
         await import_lines(store, lines)
         assert [trace.metadata["scope"] for trace in await stored(store)] == [SCOPE]
+
+
+def test_a_remote_with_no_path_is_not_taken_for_a_folder():
+    assert scope_of_folder(str(clone("shop", "https://ann:secret@git.example.com"))) == "git.example.com/"
