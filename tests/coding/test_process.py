@@ -12,6 +12,8 @@ import pytest
 
 from reasoning_memory import UnavailableError, connect_sync
 from reasoning_memory.integrations._coding import state
+from reasoning_memory.integrations._coding.events import Event
+from reasoning_memory.integrations._coding.hook import answer
 from reasoning_memory.integrations._coding.options import default_store
 from reasoning_memory.integrations._coding.programs import CLAUDE
 from reasoning_memory.integrations._coding.status import status_of
@@ -158,3 +160,9 @@ def test_a_state_folder_that_cannot_be_made_is_found_by_status(session, home):
     (home / ".local/state").write_text("")
     assert hook(session, "Stop") == ""
     assert "Nothing can be written" in str(asyncio.run(status_of(CLAUDE, default_store())))
+
+
+def test_advice_that_came_too_late_does_not_count_as_shown(session):
+    Claude(session.folder).get_past_the_error()
+    assert answer(session.options, Event(session.event("PostToolUseFailure", **FAILURE)), lambda: False) == ""
+    assert INSTALL in session.run(MIGRATE, MISSING)

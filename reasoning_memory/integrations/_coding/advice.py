@@ -35,9 +35,14 @@ _RUNS_FOR_A_COMMAND, _RUNS_FOR_AN_EDIT = 2, 3
 _MOST_TO_INDEX_OR_EMBED = 100
 
 
-def advise(options: Options, event: Event, session: SessionState, error: str) -> str:
-    """The text that the session has not been shown yet. `error` is the output of a failed command, if that is why."""
+def advise(options: Options, event: Event, session: SessionState, error: str, is_in_time: Callable[[], bool]) -> str:
+    """The text that the session has not been shown yet. `error` is the output of a failed command, if that is why.
+
+    `is_in_time` is asked once the store has answered. What comes too late to be said does not count as shown.
+    """
     memory, text = asyncio.run(_look_up(options, event, session, error))
+    if not is_in_time():
+        return ""
     # A sub-agent sees nothing of what the main agent was shown. A fix has other words at the start than beside its
     # error, so a model that did not heed it there is told again.
     reader = f"{event.text('agent_id')} "

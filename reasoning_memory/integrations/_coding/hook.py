@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -19,6 +20,8 @@ from .state import SessionState
 
 # What it takes Python to start and to end, which the time to answer includes.
 _SECONDS_AROUND = 0.08
+# Advice that was found at the last moment still has to be noted as shown, in a few small files.
+_SECONDS_TO_NOTE_ADVICE = 0.05
 
 
 def main(arguments: list[str]) -> NoReturn:
@@ -48,6 +51,7 @@ class _Attempt:
         self._event: Event | None = None
         self._text = ""
         self._error: Exception | None = None
+        self._claimed = threading.Lock()
 
     def reply_in_time(self) -> str:
         """What to print."""
@@ -55,10 +59,14 @@ class _Attempt:
         thread = threading.Thread(target=self._work, daemon=True)
         thread.start()
         thread.join(options.timeout - _SECONDS_AROUND)
-        late = UnavailableError(
-            f"There was no answer within {options.timeout:g} s, so nothing was said. See --timeout."
-        )
-        event, error = self._event, late if thread.is_alive() else self._error
+        is_late = thread.is_alive() and self._claim()
+        if not is_late:
+            thread.join(_SECONDS_TO_NOTE_ADVICE)
+        event, error = self._event, self._error
+        if is_late or thread.is_alive():
+            error = UnavailableError(
+                f"There was no answer within {options.timeout:g} s, so nothing was said. See --timeout."
+            )
         if error:
             state.note(options.program, state.ERROR, f"{event.name if event else 'An event'}: {describe(error)}")
         if event:
@@ -70,16 +78,20 @@ class _Attempt:
             return ""
         return json.dumps({"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": self._text}})
 
+    def _claim(self) -> bool:
+        """True for whichever comes first: the work with its advice, or the deadline."""
+        return self._claimed.acquire(blocking=False)
+
     def _work(self) -> None:
         try:
             with open(0, "rb", closefd=False) as standard_input:
                 self._event = read_event(standard_input.read())
-            self._text = answer(self._options, self._event)
+            self._text = answer(self._options, self._event, self._claim)
         except Exception as error:
             self._error = error
 
 
-def answer(options: Options, event: Event) -> str:
+def answer(options: Options, event: Event, is_in_time: Callable[[], bool] = lambda: True) -> str:
     """The text for the model, or "". It also notes the session's transcripts, for `recording` to find."""
     state.note(options.program, state.EVENT, f"{event.name} in {event.folder}")
     session = SessionState.of(options, event.session_id)
@@ -92,7 +104,7 @@ def answer(options: Options, event: Event) -> str:
 
     from .advice import advise
 
-    return advise(options, event, session, error)
+    return advise(options, event, session, error, is_in_time)
 
 
 def _take_note_of(event: Event, session: SessionState) -> None:
