@@ -5,6 +5,7 @@ import json
 import resource
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -166,3 +167,14 @@ def test_advice_that_came_too_late_does_not_count_as_shown(session):
     Claude(session.folder).get_past_the_error()
     assert answer(session.options, Event(session.event("PostToolUseFailure", **FAILURE)), lambda: False) == ""
     assert INSTALL in session.run(MIGRATE, MISSING)
+
+
+def test_what_a_library_prints_does_not_reach_the_program(session):
+    Claude(session.folder).get_past_the_error()
+    code = """import sys
+from reasoning_memory.integrations._coding import hook
+sys.addaudithook(lambda name, _: name == "sqlite3.connect" and print("Connecting", flush=True))
+hook.main(sys.argv[1:])"""
+    event = json.dumps(session.event("PostToolUseFailure", **FAILURE))
+    printed = subprocess.check_output([sys.executable, "-c", code, *session.options.arguments()], input=event.encode())
+    assert INSTALL in json.loads(printed)["hookSpecificOutput"]["additionalContext"]

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from ..._model.errors import InvalidInputError, StorageError, UnavailableError, describe
 from ..._runtime.repository import scope_of_folder
@@ -31,16 +31,24 @@ def main(arguments: list[str]) -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         options = parse(arguments)
-        with open(os.devnull, "wb") as nowhere:  # A library's warning would show in the user's session.
-            os.dup2(nowhere.fileno(), 2)
+        to_program = _take_output()
         if reply := _Attempt(options).reply_in_time():
-            print(reply, flush=True)
+            print(reply, file=to_program, flush=True)
     except InvalidInputError as error:
         for program in [PROGRAMS[name] for name in arguments if name in PROGRAMS] or PROGRAMS.values():
             state.note(program, state.ERROR, f"The hook's command is wrong. {error}")
         print(f"error: {error}", file=sys.stderr, flush=True)
     finally:
         os._exit(0)
+
+
+def _take_output() -> TextIO:
+    """Gives the only way left to standard output. What a library prints would reach the user, or spoil our JSON."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    output = os.fdopen(os.dup(1), "w")
+    for descriptor in (1, 2):
+        os.dup2(nowhere, descriptor)
+    return output
 
 
 class _Attempt:
