@@ -1,6 +1,7 @@
 """What the hooks show and record, for both programs."""
 
 import asyncio
+import os
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,9 @@ from reasoning_memory import connect_sync
 from reasoning_memory._embedding.absence import hub_cache
 from reasoning_memory._embedding.local import LocalEmbedder
 from reasoning_memory.formats import import_files
+from reasoning_memory.integrations._coding import state
 from reasoning_memory.integrations._coding.options import default_store
+from reasoning_memory.integrations._coding.state import SessionState
 
 from .support import INSTALL, MIGRATE, MISSING, SCOPE, Claude, Codex, clone, runs
 
@@ -198,3 +201,26 @@ def test_codex_tells_a_failure_by_its_transcript_and_not_by_the_output(shop):
     assert session.send("PostToolUse", tool_use_id=id, **call) == ""
     assert session.send("PostToolUse", tool_use_id="not logged", **call) == ""
     assert INSTALL in session.send("PostToolUse", tool_use_id=failed, **call)
+
+
+def test_a_session_that_cannot_be_recorded_keeps_no_other_out(shop):
+    sessions = [Claude(shop) for _ in range(3)]
+    for session in sessions:
+        session.prompt("Hello")
+    for session in sessions[:2]:
+        SessionState.of(session.options, session.id).put(state.PROGRESS, str(session.transcript), ["damaged"] * 9)
+    Path(state.sessions_folder(session.options), ".DS_Store").touch()
+    Claude(shop).start()
+    assert [trace.session_id for trace in runs()] == [sessions[2].id]
+    assert "Recording" in state.latest(session.options.program, state.ERROR).text
+
+
+def test_the_state_of_idle_sessions_goes_and_that_of_a_resumed_one_stays(shop):
+    sessions = [Claude(shop), Claude(shop, "--store", "former.db"), Claude(shop)]
+    folders = [SessionState.of(session.options, session.id).folder for session in sessions]
+    for session, folder in zip(sessions, folders, strict=True):
+        session.prompt("Hello")
+        os.utime(folder, (0, 0))
+    sessions[2].prompt("Hello")
+    Claude(shop).start()
+    assert list(map(os.path.exists, folders)) == [False, False, True]

@@ -116,6 +116,7 @@ def answer(options: Options, event: Event, is_in_time: Callable[[], bool] = lamb
 
 
 def _take_note_of(event: Event, session: SessionState) -> None:
+    session.keep()
     if session.get(state.BEGINNING) is None:
         earlier_bytes = 0
         if event.name == START and event.text("source") not in ("", "startup"):

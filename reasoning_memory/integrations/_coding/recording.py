@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..._ingest.loop import Loop
 from ..._ingest.repositories import keep_stored_scopes, place_in_repository
 from ..._model.effect import DRAW_KEY, HOLDOUT_KEY
-from ..._model.errors import InvalidInputError
+from ..._model.errors import InvalidInputError, UnavailableError, describe
 from ..._model.records import FAILED_STATUSES, ReasoningTrace, calls_of
 from ..._model.turns import TurnData, without_empty
 from ..._store import local
@@ -30,7 +30,7 @@ from ...formats._run import LoggedRun
 from ...formats._session import Bookmark
 from . import state
 from .options import Options
-from .programs import CLAUDE
+from .programs import CLAUDE, Program
 from .state import SessionState
 from .stores import memory_of, open_for_hooks
 
@@ -55,28 +55,30 @@ def catch_up(options: Options, session_folder: str | None) -> None:
 
 
 async def _catch_up(options: Options, session_folder: str | None) -> None:
-    sessions = [SessionState(session_folder)] if session_folder else _recent_sessions(options)
+    if session_folder:
+        sessions = [SessionState(session_folder)]
+    else:
+        _forget_old_sessions(options.program)
+        sessions = [SessionState(str(folder)) for folder in Path(state.sessions_folder(options)).glob("*")]
     async with await open_for_hooks(options, options.embedder) as store:
         for session in sessions:
             for path in _transcripts_of(session):
                 try:
                     await _Recorder(options, store, session, path).record()
-                except OSError as error:
-                    state.note(options.program, state.ERROR, f"Recording {path}: {error.strerror}")
+                except UnavailableError:
+                    raise
+                except Exception as error:  # It would come again at each start, and keep the later sessions out.
+                    state.note(options.program, state.ERROR, f"Recording {path}: {without_secrets(describe(error))}")
         await local.index_runs(store)
         await local.embed_what_is_quick(store, lambda done, total: None)
 
 
-def _recent_sessions(options: Options) -> list[SessionState]:
-    """It removes the state of the others."""
-    recent = []
-    for folder in Path(state.sessions_folder(options)).glob("*"):
+def _forget_old_sessions(program: Program) -> None:
+    """Those of every store, since the hooks may have been pointed at another one since."""
+    for folder in Path(state.state_folder(program)).glob("*/*/"):
         with suppress(FileNotFoundError):
-            if time.time() - folder.stat().st_mtime < _SECONDS_STATE_IS_KEPT:
-                recent.append(SessionState(str(folder)))
-            else:
-                shutil.rmtree(folder)
-    return recent
+            if time.time() - folder.stat().st_mtime > _SECONDS_STATE_IS_KEPT:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _transcripts_of(session: SessionState) -> list[str]:

@@ -77,8 +77,7 @@ class SessionState:
 
     def every(self, kind: str) -> list[Any]:
         """The values of one kind, in no order."""
-        names = [name for name in os.listdir(self.folder) if name.startswith(f"{kind}-")]
-        return [value for name in names if (value := _read(os.path.join(self.folder, name))) is not None]
+        return [value for path in self._paths(kind) if (value := _read(path)) is not None]
 
     def put(self, kind: str, key: str, value: Any) -> None:
         os.replace(self._draft(value), self._path(kind, key))
@@ -97,10 +96,20 @@ class SessionState:
         return True
 
     def forget(self, kind: str) -> None:
-        for name in os.listdir(self.folder):
-            if name.startswith(f"{kind}-"):
-                with suppress(FileNotFoundError):
-                    os.unlink(os.path.join(self.folder, name))
+        for path in self._paths(kind):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def keep(self) -> None:
+        """Marks the state as in use, since that of a session which has long been idle is removed."""
+        with suppress(FileNotFoundError):
+            os.utime(self.folder)
+
+    def _paths(self, kind: str) -> list[str]:
+        try:
+            return [os.path.join(self.folder, name) for name in os.listdir(self.folder) if name.startswith(f"{kind}-")]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
     def _path(self, kind: str, key: str) -> str:
         return os.path.join(self.folder, f"{kind}-{_digest(key)}")
