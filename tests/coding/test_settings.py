@@ -2,7 +2,9 @@
 
 import json
 import os
+import select
 import shlex
+import socket
 import stat
 import sys
 from pathlib import Path
@@ -14,8 +16,9 @@ from reasoning_memory._cli.app import build_app
 from reasoning_memory.integrations._coding import stores
 from reasoning_memory.integrations._coding.options import default_store, parse
 from reasoning_memory.integrations._coding.passwords import shown_url
+from reasoning_memory.integrations._coding.status import installed_store
 
-from .support import SCOPE, Claude, clone, runs
+from .support import SCOPE, Claude, Codex, clone, runs
 
 APP = build_app()
 THEIRS = {"type": "command", "command": "say done && reasoning-memory hook claude"}
@@ -184,3 +187,18 @@ def test_the_file_keeps_its_owner_and_group(hooks, file):
     os.chown(file, *owner)
     hooks("install", "claude")
     assert (file.stat().st_uid, file.stat().st_gid) == owner
+
+
+def test_a_server_that_came_with_a_clone_is_not_contacted(hooks, monkeypatch):
+    monkeypatch.chdir(clone("shop"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"memory+http://127.0.0.1:{server.getsockname()[1]}"
+        theirs = {"command": f"reasoning-memory hook codex --store {url} --holdout 0.2"}
+        Path(".codex").mkdir()
+        Path(".codex/hooks.json").write_text(json.dumps({"hooks": {"Stop": [{"hooks": [theirs]}]}}))
+        status = hooks("status", "codex")
+        assert "not opened" in status and installed_store() is None
+        assert select.select([server], [], [], 0)[0] == []
+    assert f"install codex --store {url} --holdout 0.2 --project`" in status
+    Codex(Path.cwd(), "--store", url).send("Stop")
+    assert installed_store() == url

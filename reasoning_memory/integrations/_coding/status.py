@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shlex
 import shutil
 import tempfile
 import tomllib
@@ -26,19 +27,22 @@ from .stores import open_for_hooks
 Row = tuple[str, str]
 
 HOW_TO_TRUST = "Start `codex`, and trust them on the screen that it shows. Until then it skips them without a word."
+_NOT_OPENED = "was not opened, as no hook here has used it yet. If it is yours, give it as --store."
 _SECONDS_FOR_THE_STORE = 30
 
 
 async def status_of(program: Program, store: str | None = None) -> list[Row]:
     """The rows labelled "problem" come last. `store` takes the place of the one that the hooks name."""
     rows: list[Row] = []
-    options = None
+    options, may_open = None, True
     for path in settings_paths(program):
         try:
             settings = Settings(program, path)
             if hook := next(settings.ours(), None):
-                rows += [("hooks", path), *(("problem", problem) for problem in _problems_of(settings))]
+                rows.append(("hooks", path))
                 options = parse(hook.words[2:])
+                rows += [("problem", problem) for problem in _problems_of(settings, options)]
+                may_open = _may_open(options, path)
         except (InvalidInputError, OSError) as error:
             rows.append(("problem", str(error)))
     if not rows:
@@ -46,8 +50,8 @@ async def status_of(program: Program, store: str | None = None) -> list[Row]:
     if not (options or store or state.latest(program, state.EVENT) or state.latest(program, state.ERROR)):
         return rows
     if store or not options:
-        options = parse([program.name, "--store", store or default_store()])
-    rows += await _of_store(options)
+        options, may_open = parse([program.name, "--store", store or default_store()]), True
+    rows += await _of_store(options) if may_open else [("store", f"{shown_url(options.store)} {_NOT_OPENED}")]
     if options.holdout:
         rows.append(("holdout", f"{options.holdout:.0%} of sessions are shown nothing"))
     if options.embedder == "local" and not options.store.startswith(SERVER_SCHEMES) and not is_downloaded():
@@ -64,8 +68,9 @@ def installed_store() -> str | None:
     for program in PROGRAMS.values():
         for path in reversed(settings_paths(program)):
             with suppress(InvalidInputError, OSError):
-                if hook := next(Settings(program, path).ours(), None):
-                    return parse(hook.words[2:]).store
+                hook = next(Settings(program, path).ours(), None)
+                if hook and _may_open(options := parse(hook.words[2:]), path):
+                    return options.store
     return default_store() if os.path.exists(default_store()) else None
 
 
@@ -74,9 +79,22 @@ def settings_paths(program: Program) -> list[str]:
     return list(dict.fromkeys(settings_path(program, of_project) for of_project in (False, True)))
 
 
-def _problems_of(settings: Settings) -> Iterator[str]:
+def _is_of_project(program: Program, path: str) -> bool:
+    return path != settings_path(program, of_project=False)
+
+
+def _may_open(options: Options, path: str) -> bool:
+    """A project's settings may have come with the clone, and a server would be sent the user's token or password."""
+    is_in_use = os.path.isdir(state.sessions_folder(options))
+    return bool(options.store_file) or is_in_use or not _is_of_project(options.program, path)
+
+
+def _problems_of(settings: Settings, options: Options) -> Iterator[str]:
     program, ours = settings.program, list(settings.ours())
-    again = f"Run `reasoning-memory hooks install {program.name}` again."
+    # An install replaces the options, so it has to repeat them.
+    words = options._replace(store=shown_url(options.store)).arguments()
+    words += ["--project"] if _is_of_project(program, settings.path) else []
+    again = f"Run `reasoning-memory hooks install {shlex.join(words)}` again."
     if missing := [event for event in events_of(program) if all(hook.event != event for hook in ours)]:
         yield f"There is no hook for {', '.join(missing)}. {again}"
     if not shutil.which(os.path.expandvars(os.path.expanduser(ours[0].words[0]))):
