@@ -85,6 +85,8 @@ async def uninstall(program: ProgramArgument, project: ProjectOption = False) ->
     settings.remove_ours()
     if settings.save():
         _say(f"Removed our hooks from {settings.path}. What they stored is still there.")
+        if settings.program is CODEX and settings.values.get("hooks"):
+            _say("Codex knows a hook by its place in the file, so it may ask you to trust your own again.")
     else:
         _say(f"{settings.path} has no hooks of ours.")
     for path in set(settings_paths(settings.program)) - {settings.path}:

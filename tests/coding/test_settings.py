@@ -202,3 +202,11 @@ def test_a_server_that_came_with_a_clone_is_not_contacted(hooks, monkeypatch):
     assert f"install codex --store {url} --holdout 0.2 --project`" in status
     Codex(Path.cwd(), "--store", url).send("Stop")
     assert installed_store() == url
+
+
+def test_uninstalling_warns_that_codex_may_no_longer_trust_the_users_hooks(hooks, home):
+    hooks("install", "codex")
+    settings = json.loads((file := home / ".codex/hooks.json").read_text())
+    settings["hooks"]["Stop"].append({"hooks": [THEIRS]})
+    file.write_text(json.dumps(settings))
+    assert "trust your own again" in hooks("uninstall", "codex")
