@@ -44,8 +44,8 @@ _NAMES = re.compile(
     re.VERBOSE,
 )
 _COMMAND_FIRST = re.compile(r"[A-Za-z][\w.+-]*(?=[:\uff1a])")
-_VARYING = re.compile(
-    rf"""
+# Compiling it takes 40 ms, which a process that reads no error is spared. `re` keeps it once it is used.
+_VARYING = rf"""(?x)
     # A short number that is named as a code is the cause itself: 404 is not 500.
     (?P<code>(?<![A-Za-z])(?:(?i:status|code|http(?:/[\d.]+)?|errno|error)[\s:='"]{{0,4}}-?[0-9]{{1,3}}
         | ^[45][0-9]{{2}}(?=$|\ [A-Z]) | (?<=:\ )[45][0-9]{{2}}(?=\ [A-Z])
@@ -59,9 +59,7 @@ _VARYING = re.compile(
         | (?:{_LETTER}|[.-])+\.[a-z]{{1,4}}(?='?:\ No\ such\ file))
     | \b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{{0,6}},?\s)?(?:\d{{1,2}}\s{_MONTH}\b|{_MONTH}\s(?=\d))  # a day
     | (?<![A-Za-z\d_])[-$€£\#]?(?=[A-Za-z_-]*\d)[A-Za-z\d_]+(?:[-.,:/+][A-Za-z\d_]+)*  # anything with a digit
-    """,
-    re.VERBOSE,
-)
+    """
 # In a compiler's finding: what is in backticks, and what is spelled as only code is.
 _IDENTIFIER = re.compile(r"`[\w.:()]+`|(?<![\w.<])[A-Za-z]\w*?(?:[a-z][A-Z]|[._][A-Za-z])[\w.]*(?<!\.)")
 _SEVERAL_VALUES = re.compile(rf"""{VALUE}(?:[\s,'"]*{VALUE})+""")
@@ -146,7 +144,7 @@ def _masked(text: str, echoes: list[str], about_code: bool) -> str:
         before = rf"(?<!{_LETTER})(?<![<./@-])" if _SPACED_LETTER.match(echo[0]) else ""
         after = rf"(?!{_LETTER}|>|[./@-]\w)" if _SPACED_LETTER.match(echo[-1]) else ""
         text = re.sub(before + re.escape(echo) + after, VALUE, text)
-    text = _VARYING.sub(lambda found: found["code"] or VALUE, text)
+    text = re.sub(_VARYING, lambda found: found["code"] or VALUE, text)
     return _IDENTIFIER.sub(VALUE, text) if about_code else text
 
 
