@@ -60,8 +60,11 @@ async def _runs(store: Store, path: str, limit: int, filters: Filters) -> list[E
     if not (is_here and (repository := repository_of(os.path.dirname(file)))):
         return await runs_that_edited(store, file if path.startswith("../") else path, limit, **filters)
     from_top = f"./{Path(file).relative_to(repository.root).as_posix()}"
-    if filters.get("scope") is None and await store.list_traces(scope=repository.name, limit=1):
-        filters["scope"] = repository.name
+    if filters.get("scope") is None:
+        if await store.list_traces(scope=repository.name, limit=1):
+            filters["scope"] = repository.name
+        else:
+            cli.note(inert(f"No run has the scope {repository.name}, so this looks in all other repositories."))
     return await runs_that_edited(store, from_top, limit, **filters)
 
 

@@ -8,6 +8,7 @@ from mcp import Client
 
 from reasoning_memory import connect
 from reasoning_memory._server.mcp.server import build_server
+from reasoning_memory.integrations._coding.edits import runs_that_edited
 from reasoning_memory.integrations._coding.options import default_store
 from tests.support.examples import command
 
@@ -68,3 +69,27 @@ def test_one_command_and_one_call_give_the_task_and_the_edit(shop):
     assert asyncio.run(ask(edited_file="cart.py", limit=20)).count("Task: ") == 7
     assert asyncio.run(ask(edited_file="C:\\work\\shop\\README.md")).count("Task: ") == 1
     assert "not both" in asyncio.run(ask(edited_file="cart.py", query="tax"))
+
+
+def test_a_file_at_the_top_is_told_from_its_namesakes(home):
+    shop, other, blog = clone("shop"), clone("other"), clone("blog", "git@example.com:team/blog.git")
+    files = {
+        "Top": (shop, shop / "CLAUDE.md"),
+        "In a worktree beside": (shop, shop.with_name("shop-fix") / "CLAUDE.md"),
+        "Docs": (other, other / "docs/CLAUDE.md"),
+        "The user's own": (shop, home / ".claude/CLAUDE.md"),
+        "Another repository": (blog, blog / "CLAUDE.md"),
+    }
+    for task, (folder, file) in files.items():
+        session = Claude(folder)
+        session.write(session.line("user", task))
+        session.call("Write", {"file_path": str(file), "content": "Be brief."})
+        session.stop()
+
+    async def tasks(path):
+        async with connect(default_store(), embedder=None) as store:
+            return {run.trace.task for run in await runs_that_edited(store, str(path), 10)}
+
+    assert asyncio.run(tasks(other / "CLAUDE.md")) == {"Top", "In a worktree beside"}
+    assert asyncio.run(tasks(shop / "docs/CLAUDE.md")) == {"Docs"}
+    assert asyncio.run(tasks("CLAUDE.md")) == files.keys()

@@ -8,7 +8,7 @@ from typing import NamedTuple, Unpack
 from ..._index.failures.actions import Action, Edit, actions_of
 from ..._model.errors import InvalidInputError
 from ..._model.filters import Filters
-from ..._model.labels import ROOT_KEY
+from ..._model.labels import ROOT_KEY, scope_of
 from ..._model.records import ReasoningTrace
 from ..._store.store import Store
 
@@ -34,11 +34,17 @@ async def runs_that_edited(store: Store, path: str, limit: int, **filters: Unpac
     """The newest runs in which a call edited the file and worked.
 
     `path` is a name or the end of a path, such as "cli/main.go". One that starts with "./" is the whole path from the
-    top of the repository. An absolute one may be in any clone.
+    top of the repository. An absolute one may be in any clone, and is exact if a run has worked in that clone.
     """
     path = path.strip().replace("\\", "/")
     if (name := posixpath.basename(path)) in ("", ".", ".."):
         raise InvalidInputError("Name a file, such as src/main.py.")
+    if _ABSOLUTE.match(path) and (root := await _known_clone_of(store, path, filters)):
+        in_clone = posixpath.relpath(path, root)
+        if not _IN_A_WORKTREE.search(in_clone):
+            path = f"./{in_clone}"
+            for any_run in await store.list_traces(limit=1, **filters | {"metadata": {ROOT_KEY: root}}):
+                filters["scope"] = scope_of(any_run)
     found: list[EditingRun] = []
     async with aclosing(store.iter_traces(contains=name, order_dir="desc", **filters)) as traces:
         while len(found) < limit and (trace := await anext(traces, None)):
@@ -57,6 +63,12 @@ def diff_lines(edit: Edit, most: int) -> list[str]:
     return lines
 
 
+async def _known_clone_of(store: Store, path: str, filters: Filters) -> str | None:
+    """The top folder of the clone that holds the file. The runs tell, since a server cannot see the asker's disk."""
+    roots = [_joined(group.key) for group in await store.summarize(f"metadata.{ROOT_KEY}", **filters)]
+    return max((root for root in roots if root and _joined(path).startswith(f"{root}/")), key=len, default=None)
+
+
 def _edits_of(wanted: str, action: Action, trace: ReasoningTrace) -> list[FileEdit]:
     found = []
     for edit in action.edits if action.succeeded else ():
@@ -64,7 +76,7 @@ def _edits_of(wanted: str, action: Action, trace: ReasoningTrace) -> list[FileEd
         path = _joined(*folders, edit.file)
         root = _joined(trace.metadata.get(ROOT_KEY) or trace.metadata.get("cwd"))
         in_clone = path.removeprefix(f"{root}/") if root else path
-        if _is_the_file(wanted, path, in_clone):
+        if _is_the_file(wanted, path, in_clone) and not _is_a_namesake_elsewhere(wanted, path, trace):
             step_number = trace.steps[action.step].step_number
             found.append(FileEdit(step_number, action.call.tool_name, edit._replace(file=in_clone)))
     return found
@@ -78,6 +90,18 @@ def _is_the_file(wanted: str, path: str, in_clone: str) -> bool:
     if wanted.startswith("./") and not (_ABSOLUTE.match(in_clone) or _IN_A_WORKTREE.search(in_clone)):
         return plain == in_clone
     return f"/{path}".endswith(f"/{plain}")
+
+
+def _is_a_namesake_elsewhere(wanted: str, path: str, trace: ReasoningTrace) -> bool:
+    """True for `~/.claude/CLAUDE.md` if `./CLAUDE.md` is wanted, since a name alone says too little of where it is.
+
+    A folder that is named after the clone, as `shop-fix` is after `shop`, is taken for another clone or a worktree.
+    """
+    root = _joined(trace.metadata.get(ROOT_KEY))
+    if not root or posixpath.dirname(wanted) != "." or path.startswith(f"{root}/"):
+        return False
+    folder = _IN_A_WORKTREE.split(posixpath.dirname(path) + "/")[0]
+    return not posixpath.basename(folder.rstrip("/")).startswith(posixpath.basename(root))
 
 
 def _joined(*parts: object) -> str:
