@@ -224,3 +224,12 @@ def test_the_state_of_idle_sessions_goes_and_that_of_a_resumed_one_stays(shop):
     sessions[2].prompt("Hello")
     Claude(shop).start()
     assert list(map(os.path.exists, folders)) == [False, False, True]
+
+
+def test_only_the_start_of_a_long_paste_is_read_and_its_run_still_has_the_advice(shop):
+    Claude(shop).get_past_the_error()
+    session = Claude(shop)
+    assert session.prompt(f"{'ok ' * 10_000}Migrate the orders database") == ""
+    assert session.prompt("Migrate the orders database. " * 1000)
+    session.stop()
+    assert runs()[-1].metadata["recalled"] == [str(runs()[0].id)]

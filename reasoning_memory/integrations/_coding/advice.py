@@ -49,7 +49,7 @@ def advise(options: Options, event: Event, session: SessionState, error: str, is
     text = without_repeats(text, lambda entry: session.add(state.SHOWN, reader + entry))
     # A withheld session notes the lessons that it would have been shown, so that their effect can be measured.
     if facts := memory.lessons | without_empty(recalled=memory.recalled if text else None):
-        about = (event.text("tool_use_id") or error) if error else event.text("prompt").strip()
+        about = (event.text("tool_use_id") or error) if error else event.prompt
         session.add(state.ADVISED, about, facts)
     return text
 
@@ -74,7 +74,7 @@ async def _look_up(options: Options, event: Event, session: SessionState, error:
             # The two programs name their shell tools differently, and learn from each other.
             return memory, await memory.pitfall(SHELL, error, of_any_tool=True)
         if event.name == PROMPT:
-            return memory, await memory.recall([event.text("prompt")], event.session_id, strict=True)
+            return memory, await memory.recall([event.prompt], event.session_id, strict=True)
         pinned = await memory.recall([""], event.session_id)
         usual = await _usual_errors(store, scope, memory) if memory.draw[ARM_KEY] == SHOWN else ""
         return memory, joined(usual, pinned)

@@ -9,6 +9,8 @@ from ..._model.errors import InvalidInputError
 from ..._recall.small_talk import SMALL_TALK
 from .programs import CODEX, SHELL, Program
 
+#: How many characters of a prompt are read.
+PROMPT_READ = 20_000
 # The programs send these as prompts: the end of a background command, a local command's output, another agent's word.
 _NOTIFICATION = re.compile(r"\s*<[a-z]+[-_][a-z_-]+[ >]")
 # Codex writes a command's end just before the event, though other commands' long outputs may follow it.
@@ -32,6 +34,11 @@ class Event(NamedTuple):
     @property
     def session_id(self) -> str:
         return self.text("session_id")
+
+    @property
+    def prompt(self) -> str:
+        """Only its start, which is all that is matched. A pattern that runs over a long paste holds up the deadline."""
+        return self.text("prompt").strip()[:PROMPT_READ]
 
     @property
     def folder(self) -> str:

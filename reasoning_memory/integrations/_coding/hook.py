@@ -105,7 +105,7 @@ def answer(options: Options, event: Event, is_in_time: Callable[[], bool] = lamb
     session = SessionState.of(options, event.session_id)
     _take_note_of(event, session)
     error = error_of_command(options.program, event) if event.name == options.program.failure_event else ""
-    if not (error or event.name == START or (event.name == PROMPT and is_a_task(event.text("prompt")))):
+    if not (error or event.name == START or (event.name == PROMPT and is_a_task(event.prompt))):
         return ""
     if options.store_file and not os.path.exists(options.store_file):
         raise StorageError(f"The store {options.store_file} does not exist. Recording the next turn makes it.")

@@ -29,6 +29,7 @@ from ...formats._reading import Problem
 from ...formats._run import LoggedRun
 from ...formats._session import Bookmark
 from . import state
+from .events import PROMPT_READ
 from .options import Options
 from .programs import CLAUDE, Program
 from .state import SessionState
@@ -135,7 +136,7 @@ class _Recorder:
         memory = memory_of(loop, self._session, "")
         prompts = [trace.task, *(TurnData(step).user_message for step in trace.steps)]
         failed = [str(call.metadata.get("call_id")) for call in calls_of(trace) if call.status in FAILED_STATUSES]
-        for key in dict.fromkeys(["", *(prompt.strip() for prompt in prompts), *failed]):
+        for key in dict.fromkeys(["", *(prompt.strip()[:PROMPT_READ] for prompt in prompts), *failed]):
             memory.continue_from(memory.draw | (self._session.get(state.ADVISED, key) or {}))
         shared_draw = {DRAW_KEY: os.path.basename(self._session.folder)} if HOLDOUT_KEY in memory.draw else {}
         return memory.draw | shared_draw | memory.lessons | without_empty(recalled=memory.recalled)
