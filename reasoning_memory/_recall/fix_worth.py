@@ -24,10 +24,9 @@ def is_worth_showing(fix: Fix, runs: int, error: str | None) -> bool:
     """`runs` is how many confirm the fix. `error` is the one at hand, or None before any call has failed."""
     if fix.kind.statement.form is Form.VERDICT and fix.failed.command is not None:
         return False  # "Exit code 1" is the error of every command.
-    if any(action.edits for action in fix.remedies):
-        edits = [edit for action in fix.remedies for edit in action.edits]
-        if any(edit.is_cut for edit in edits):
-            return False  # The line that mended it may be in the part that was not recorded.
+    if any(action.is_cut for action in fix.remedies):
+        return False  # The line that mended it may be in the part that was not recorded.
+    if edits := [edit for action in fix.remedies for edit in action.edits]:
         if sum(len(edit.removed) + len(edit.added) for edit in edits if edit.removed) > _MOST_LINES_REWRITTEN:
             return False  # A short diff of a long rewrite shows the wrong lines as often as the right ones.
         if error is None and runs == 1:

@@ -111,6 +111,13 @@ async def test_a_note_shows_what_mended_it(expected):
     assert expected in await note_after(failed.error, failed.tool_name, run(*FIXED[expected]))
 
 
+@pytest.mark.parametrize(("middle", "is_shown"), [("pip install bar", True), ("[…]", False)])
+async def test_a_command_that_was_recorded_with_a_cut_has_no_note(middle, is_shown):
+    remedy = sh(f"pip install wheel\n{middle}\npip install foo")
+    (pitfall,) = await pitfalls_of(run(sh("pytest", NO_MODULE), remedy, PASSES), error=NO_MODULE)
+    assert pitfall.fix and pitfall.worth_showing == is_shown
+
+
 @pytest.mark.parametrize("cut", ["[…]", "... 40 lines truncated ..."])
 async def test_an_edit_that_was_recorded_with_a_cut_has_no_diff_and_no_note(cut):
     edited = edit("cart.py", f"# Sums\nif a != No\n{cut}\nreturn c", f"# Adds up\nif a\n{cut}\nreturn c")

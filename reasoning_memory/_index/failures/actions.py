@@ -81,6 +81,11 @@ class Action:
             return str(value[2]) if len(value) == 3 and value[1] in ("-c", "-lc") else shlex.join(value)
         return value if isinstance(value, str) and (self.path is None or " " in value) else None
 
+    @property
+    def is_cut(self) -> bool:
+        """True if part of its command or of an edit was not recorded."""
+        return bool(_CUT.search(self.command or "")) or any(edit.is_cut for edit in self.edits)
+
     @cached_property
     def parts(self) -> list[Part]:
         return parts_of(self.command or "")
