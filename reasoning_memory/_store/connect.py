@@ -17,6 +17,8 @@ from .store import Store
 
 logger = logging.getLogger("reasoning_memory")
 
+EMBEDDER_DECLINED = "The embedder that was given is not used: a server embeds with its own."
+
 
 def _factory(scheme: str) -> Callable[..., Awaitable[Backend]]:
     if scheme in SERVER_SCHEMES:
@@ -69,7 +71,7 @@ async def open_store(
         from .remote.store import RemoteStore
 
         if embedder not in (None, "local"):
-            logger.warning("The embedder that was given is not used: a server embeds with its own.")
+            logger.warning(EMBEDDER_DECLINED)
         return RemoteStore(await open_backend(), intake, open_backend)
     return Store(Engine(await open_backend(), checked, intake, open_backend))
 

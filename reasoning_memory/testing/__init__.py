@@ -35,4 +35,7 @@ class StoreContract(
     """Subclass it and supply one async fixture, `store`, that yields an empty store from `connect`.
 
     The suite brings its own embedders. Where a capability is lacking it asserts the refusal, and skips nothing.
+
+    A `memory+http` store needs an admin's token. Its server declines those embedders, which is asserted likewise, and
+    search by meaning is then checked with the server's own.
     """

@@ -9,7 +9,7 @@ import pytest
 from .._model.errors import InvalidInputError, NotFoundError
 from .._model.records import Capability, ReasoningStep, ReasoningTrace, Summary, ToolCall, ToolCallStatus, TraceOutcome
 from .._store.store import Store
-from ._support import START, Clients, Fixtures, made, read, refuses, tasks
+from ._support import START, Clients, Fixtures, cannot_search, made, read, refuses, tasks
 
 _DAY = 24 * 60
 
@@ -184,5 +184,5 @@ class CountingContract(Fixtures):
         if Capability.LIST in client.capabilities:
             found += await client.list_traces()
         assert found == [trace] * len(found)
-        if Capability.SEARCH in client.capabilities:
+        if not await cannot_search(client):
             assert [similar.lesson for similar in await client.get_similar_traces("@0")] == [trace.lesson]

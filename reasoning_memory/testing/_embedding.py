@@ -9,8 +9,7 @@ import pytest
 from .._model.errors import EmbedderError, EmbedderMismatchError
 from .._model.records import Capability, ReasoningStep, ReasoningTrace
 from .._store.store import Store
-from ._searching import cannot_search
-from ._support import AngleEmbedder, Clients, Fixtures, made, read, refuses, tasks
+from ._support import AngleEmbedder, Clients, Fixtures, cannot_use_own_embedder, made, read, refuses, tasks
 
 
 async def _raise(texts: Sequence[str]) -> None:
@@ -26,7 +25,7 @@ class EmbeddingContract(Fixtures):
         late = await client.add_step(trace.id, action="late", generate_embedding=False)
         await client.record_tool_call(late.id, "tool", {}, result="seen", auto_observation=True)
         await client.flush()
-        if await cannot_search(client):
+        if await cannot_use_own_embedder(client):
             assert angles.texts == []
             return
         assert sorted(angles.texts) == ["Thought: t Observation: o", "the task"]
@@ -35,7 +34,7 @@ class EmbeddingContract(Fixtures):
         assert angles.texts[2:] == ["Action: late Observation: seen"]
 
     async def test_a_repeated_text_is_embedded_once(self, client: Store, angles: AngleEmbedder, session: str) -> None:
-        if await cannot_search(client):
+        if await cannot_use_own_embedder(client):
             return
         for minute in range(2):
             await client.put_traces([made(session, "@0", minute)])
@@ -47,7 +46,10 @@ class EmbeddingContract(Fixtures):
         self, clients: Clients, angles: AngleEmbedder, session: str, caplog: pytest.LogCaptureFixture
     ) -> None:
         bare = await clients.open(None)
-        if await cannot_search(bare) or Capability.LIST not in bare.capabilities:
+        if (
+            await cannot_use_own_embedder(await clients.open(AngleEmbedder()))
+            or Capability.LIST not in bare.capabilities
+        ):
             return
         steps = [ReasoningStep(step_number=number, thought=f"@90 part {number}") for number in range(1, 261)]
         await bare.put_traces([made(session, "@0 chore", steps=steps)])
@@ -64,7 +66,7 @@ class EmbeddingContract(Fixtures):
     async def test_a_write_does_not_wait_for_the_embedder(
         self, client: Store, angles: AngleEmbedder, session: str
     ) -> None:
-        if await cannot_search(client):
+        if await cannot_use_own_embedder(client):
             return
         began, release = asyncio.Event(), asyncio.Event()
 
@@ -89,7 +91,7 @@ class EmbeddingContract(Fixtures):
         trace = await client.start_trace(session, "task")
         await client.add_step(trace.id, thought=(thought := "@0 " + "long " * 40_000))
         assert (await read(client, trace)).steps[0].thought == thought
-        if await cannot_search(client):
+        if await cannot_use_own_embedder(client):
             return
         for waiting in (client.flush(), client.search_steps("@0")):
             with pytest.raises(EmbedderError, match="out of order"):
@@ -99,7 +101,7 @@ class EmbeddingContract(Fixtures):
         assert max(map(len, angles.texts)) < 10_000
 
     async def test_a_misbehaving_embedder_is_caught(self, client: Store, angles: AngleEmbedder, session: str) -> None:
-        if await cannot_search(client):
+        if await cannot_use_own_embedder(client):
             return
         answers: list[Any] = [[], [[1.0] * 3], [[0.0] * 8], [[float("nan")] * 8], [["a"] * 8], [[1.0] * 8] * 2]
 
@@ -128,7 +130,7 @@ class EmbeddingContract(Fixtures):
             return [[float("nan") if "bad" in text else 1.0] * 8 for text in texts]
 
         client = await clients.open(embedder := AngleEmbedder(), timeout=0.4 if fault == "hangs" else 30)
-        if await cannot_search(client):
+        if await cannot_use_own_embedder(client):
             return
         embedder.fault = picky
         traces = [made(session, f"@{n} {'bad' if n in (3, 17) else 'fine'}", steps=[]) for n in range(20)]
@@ -142,7 +144,7 @@ class EmbeddingContract(Fixtures):
 
     async def test_an_embedder_that_never_answers_is_an_error(self, clients: Clients, session: str) -> None:
         client = await clients.open(embedder := AngleEmbedder(), timeout=0.1)
-        if await cannot_search(client):
+        if await cannot_use_own_embedder(client):
             return
         embedder.fault = lambda texts: asyncio.Event().wait()
         await client.put_traces([made(session, "@0")])
@@ -153,7 +155,7 @@ class EmbeddingContract(Fixtures):
     async def test_a_private_text_never_reaches_the_embedder(
         self, client: Store, angles: AngleEmbedder, session: str
     ) -> None:
-        if await cannot_search(client) or Capability.DELETE not in client.capabilities:
+        if await cannot_use_own_embedder(client) or Capability.DELETE not in client.capabilities:
             return
         trace = await client.start_trace(session, "private task", generate_embedding=False)
         await client.add_step(trace.id, thought="private thought", generate_embedding=False)
@@ -169,7 +171,7 @@ class EmbeddingContract(Fixtures):
         bare = await clients.open(None)
         await bare.put_traces([made(session, "@0", steps=[])])
         await bare.flush()
-        if await cannot_search(bare):
+        if await cannot_use_own_embedder(await clients.open(AngleEmbedder())):
             return
         with pytest.raises(EmbedderError, match="no embedder"):
             await bare.get_similar_traces("@0")
@@ -184,7 +186,7 @@ class EmbeddingContract(Fixtures):
     async def test_another_embedder_is_refused_until_reindex(
         self, client: Store, clients: Clients, session: str, dimensions: int
     ) -> None:
-        if await refuses(client, Capability.SEARCH, "reindex"):
+        if await refuses(client, Capability.SEARCH, "reindex") or await cannot_use_own_embedder(client):
             return
         await client.put_traces([made(session, "@0")])
         await client.flush()

@@ -7,7 +7,7 @@ import pytest
 from .._model.errors import InvalidInputError
 from .._model.records import Capability, Hit, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus
 from .._store.store import Store
-from ._support import START, AngleEmbedder, Clients, Fixtures, made, refuses
+from ._support import START, AngleEmbedder, Clients, Fixtures, cannot_use_own_embedder, embeds, made, refuses
 
 
 def _tasks(hits: list[Hit]) -> list[str]:
@@ -16,6 +16,17 @@ def _tasks(hits: list[Hit]) -> list[str]:
 
 def _with_result(session: str, task: str, result: Any, minute: int = 0) -> ReasoningTrace:
     return made(session, task, minute, steps=[ReasoningStep(tool_calls=[ToolCall(tool_name="read", result=result)])])
+
+
+async def _assert_words_find(store: Store, query: str, tasks: list[str]) -> None:
+    """A server with an embedder cannot be asked by words alone. What it finds only by meaning must come last."""
+    found = _tasks(await store.find(query))
+    assert (found[: len(tasks)] if embeds(store) else found) == tasks, query
+
+
+async def _finds_word(store: Store, query: str) -> bool:
+    """Whether a run is found by the query's last word, and not merely by a server's embedder."""
+    return any(not embeds(store) or query.split()[-1] in hit.excerpt for hit in await store.find(query))
 
 
 class FindingContract(Fixtures):
@@ -43,10 +54,11 @@ class FindingContract(Fixtures):
         }
         for step_number, words in {**places, None: "jackfruit kiwi lemon mango"}.items():
             for word in words.split():
-                (hit,) = await client.find(f"{word.title()} please")
+                hit, *others = await client.find(f"{word.title()} please")
+                assert embeds(client) or not others, word
                 assert (hit.trace.id, hit.step_number, hit.trace.steps) == (trace.id, step_number, []), word
                 assert word in hit.excerpt and 0 < hit.score < 1
-        assert await client.find("quince") == []
+        assert not await _finds_word(client, "quince")
 
     async def test_an_identifier_finds_just_the_runs_that_hold_it(self, client: Store, session: str) -> None:
         if await refuses(client, Capability.LIST, "find", "text"):
@@ -96,14 +108,14 @@ class FindingContract(Fixtures):
         await client.put_traces([made(session, text) for text in texts])
         queries = ["CAFE zurich", "strasse tromso", "航班", "ホテル", "москву"]
         for query, text in zip(queries, texts, strict=False):
-            assert [(hit.trace.task, hit.excerpt) for hit in await client.find(query)] == [(text, text)], query
-        assert _tasks(await client.find("cafe\u0301")) == texts[:1]
+            await _assert_words_find(client, query, [text])
+            assert (await client.find(query))[0].excerpt == text, query
+        await _assert_words_find(client, "cafe\u0301", texts[:1])
         assert _tasks(await client.find("北京航班"))[0] == texts[2]
-        await client.put_traces(
-            [made(session, text) for text in ("मेरा दिल", "दो लो दाल", "ｶﾞｽ代", 'log {"to": "\\u5927\\u962a"}')]
-        )
-        for query, expected in (("दिल", "मेरा दिल"), ("ガス", "ｶﾞｽ代"), ("大阪", "log")):
-            assert [task[: len(expected)] for task in _tasks(await client.find(query))] == [expected]
+        escaped = 'log {"to": "\\u5927\\u962a"}'
+        await client.put_traces([made(session, text) for text in ("मेरा दिल", "दो लो दाल", "ｶﾞｽ代", escaped)])
+        for query, expected in (("दिल", "मेरा दिल"), ("ガス", "ｶﾞｽ代"), ("大阪", escaped)):
+            await _assert_words_find(client, query, [expected])
 
     async def test_no_query_has_syntax(self, client: Store, clients: Clients, session: str) -> None:
         if await refuses(client, Capability.LIST, "find", "text"):
@@ -113,16 +125,16 @@ class FindingContract(Fixtures):
         for query in [*odd, " ".join(f"word{number}" for number in range(5000)), "_".join("ab" * 3000)]:
             assert isinstance(await client.find(query), list)
         by_words = await clients.open(None)
-        assert _tasks(await by_words.find("cats*")) == ["cats or dogs"]
+        await _assert_words_find(by_words, "cats*", ["cats or dogs"])
         for query in ("cats AND dogs", "cats -dogs", '"cats dogs', "cats NOT dogs"):
-            assert _tasks(await by_words.find(query)) == ["cats or dogs", "dogs"], query
+            await _assert_words_find(by_words, query, ["cats or dogs", "dogs"])
         bad: list[dict[str, Any]] = [{"limit": -1}, {"status": "done"}, {"colour": "red"}, {"metadata": "a=b"}]
         for options in bad:
             with pytest.raises(InvalidInputError, match=next(iter(options))):
                 await client.find("cats", **options)
 
     async def test_find_joins_words_with_meaning(self, client: Store, angles: AngleEmbedder, session: str) -> None:
-        if await refuses(client, Capability.LIST, "find", "text") or Capability.SEARCH not in client.capabilities:
+        if await refuses(client, Capability.LIST, "find", "text") or await cannot_use_own_embedder(client):
             return
         later_turn = [ReasoningStep(), ReasoningStep(metadata={"user_message": "@14"})]
         await client.put_traces(
@@ -159,7 +171,7 @@ class FindingContract(Fixtures):
         await client.put_traces([*crowd, made(session, task := "@40 the last of many words is ticket AB12", **rare)])
         filters: list[dict[str, Any]] = [{"session_id": session}, {"user_identifier": "b"}, {"until": START}]
         filters += [{"status": "running"}, {"tool": "b"}, {"failed_tool": "b"}, {"metadata": {"v": 2}}]
-        by_meaning = ["@0 reimburse"] if Capability.SEARCH in client.capabilities else []
+        by_meaning = [] if await cannot_use_own_embedder(client) else ["@0 reimburse"]
         for query in ("refund ticket", "ab12", *by_meaning):
             for options in filters:
                 assert _tasks(await client.find(query, limit=1, **options)) == [task], (query, options)
@@ -191,9 +203,9 @@ class FindingContract(Fixtures):
         await writer.grade(trace.id, False, lesson="lesson7 hunter2")
         assert (await found())[-1] == "7"
         await writer.grade(trace.id, False, lesson="")
-        assert await reader.find("the lesson7") == []
+        assert not await _finds_word(reader, "the lesson7")
         if Capability.DELETE in writer.capabilities:
             await writer.put_traces([made(session, "thought2", id=trace.id)])
-            assert await found() == ["2"] and await reader.find("the task1") == []
+            assert await found() == ["2"] and not await _finds_word(reader, "the task1")
             await writer.delete_trace(trace.id)
             assert await found() == [] and await reader.find("the thought2") == []

@@ -9,7 +9,7 @@ from .._model.errors import NotFoundError, NotSupportedError
 from .._model.records import Capability, Recall
 from .._store.engine_access import engine_of
 from .._store.store import Store
-from ._support import AngleEmbedder, Clients, Fixtures, made
+from ._support import AngleEmbedder, Clients, Fixtures, cannot_use_own_embedder, made
 
 
 async def _refuses_lessons(store: Store) -> bool:
@@ -79,7 +79,7 @@ class LessonsContract(Fixtures):
     async def test_a_lessons_vector_is_made_once_and_anew_for_another_text_or_embedder(
         self, clients: Clients, client: Store
     ) -> None:
-        if await _refuses_lessons(client) or Capability.SEARCH not in client.capabilities:
+        if await _refuses_lessons(client) or await cannot_use_own_embedder(client):
             return
         near, far = await client.teach("near @10"), await client.teach("far @90")
         assert (await client.recall("@0")).lesson_ids == [near.id]

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._model.records import Capability, ReasoningStep, ReasoningTrace, Recall, ToolCall, ToolCallStatus
 from .._store.store import Store
-from ._support import Clients, Fixtures, made, read, refuses
+from ._support import Clients, Fixtures, cannot_use_own_embedder, made, read, refuses
 
 
 def _call(tool: str, error: str | None = None, **arguments: Any) -> ToolCall:
@@ -153,7 +153,7 @@ class RecallingContract(Fixtures):
             assert len(text) <= budget
             shown = [json.loads(line[line.index("{") :]) for line in text.splitlines() if "write" in line]
             assert [call["arguments"]["n"] for call in shown] == list(range(len(shown)))
-        assert len(shown) > 5 or Capability.SEARCH not in client.capabilities
+        assert len(shown) > 5 or await cannot_use_own_embedder(client)
 
     async def test_recalled_text_cannot_close_its_marker_or_come_back(self, clients: Clients, session: str) -> None:
         client = await clients.open(None)

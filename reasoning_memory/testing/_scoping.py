@@ -9,7 +9,7 @@ import pytest
 from .._model.errors import InvalidInputError, NotFoundError
 from .._model.records import Capability, ReasoningStep, ToolCall
 from .._store.store import Store
-from ._support import START, Clients, Fixtures, made, read, refuses, tasks
+from ._support import START, Clients, Fixtures, declines_embedder, made, read, refuses, tasks
 
 
 async def _assert_selects(client: Store, filters: dict[str, Any], expected: list[str]) -> None:
@@ -77,7 +77,7 @@ class ScopingContract(Fixtures):
         closer = [made(session, "wash car @0", n, ["hose"], metadata={"scope": "garage"}) for n in range(220)]
         wanted = made("other", "wash car now @20", 999, ["hose"], metadata={"v": 2})
         await client.put_traces([*closer, wanted])
-        query = "@0" if by_meaning else "wash car"
+        query = "wash car" if not by_meaning or declines_embedder(client) else "@0"
         since = START + timedelta(minutes=999)
         cases: list[dict[str, Any]] = [
             {"scope": ""},

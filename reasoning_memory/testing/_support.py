@@ -13,16 +13,19 @@ import pytest
 import pytest_asyncio
 
 from .._embedding.embedders import DEFAULT_TIMEOUT, CheckedEmbedder, Embedder
-from .._model.errors import NotSupportedError
+from .._model.errors import EmbedderError, NotSupportedError
 from .._model.protocol import ReasoningStore
 from .._model.records import Capability, ReasoningStep, ReasoningTrace, ToolCall
 from .._redaction.intake import Intake
 from .._redaction.redactor import Redact
 from .._runtime.threads import background_loop, on_loop
+from .._store import local
+from .._store.connect import EMBEDDER_DECLINED, connect
 from .._store.engine import Engine
 from .._store.engine_access import engine_of
+from .._store.remote.backend import RemoteBackend
 from .._store.store import Store
-from .._store.sync import SyncReasoningStore
+from .._store.sync import SyncReasoningStore, connect_sync
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -84,15 +87,33 @@ class _Shared:
         return None
 
 
+class ServerClients(Clients):
+    """Opens more clients on a server. It embeds with its own embedder, if it has one, and declines the suite's."""
+
+    def __init__(self, engine: Engine, stack: AsyncExitStack, log: pytest.LogCaptureFixture) -> None:
+        super().__init__(engine, stack)
+        assert isinstance(engine.server, RemoteBackend)
+        address, self._log = engine.server.connection.address, log
+        self._url = f"memory+{address.server}"
+        self._options: dict[str, Any] = {"token": address.token, "ca_file": address.ca_file, "timeout": address.timeout}
+
+    async def open(self, embedder: Embedder | None, redact: Redact = None, timeout: float = DEFAULT_TIMEOUT) -> Store:
+        warnings = self._log.text.count(EMBEDDER_DECLINED)
+        opening = connect(self._url, embedder=embedder, redact=redact, **self._options)
+        client = await self._stack.enter_async_context(opening)
+        assert self._log.text.count(EMBEDDER_DECLINED) == warnings + (embedder is not None)
+        return client
+
+    async def open_blocking(self) -> SyncReasoningStore:
+        return connect_sync(self._url, **self._options)
+
+
 class Fixtures:
     @pytest_asyncio.fixture
-    async def clients(self, store: ReasoningStore) -> AsyncIterator[Clients]:
-        if engine_of(store).server:
-            pytest.fail(
-                "The suite brings its own embedders, and cannot give a server one. Run it on the server's store."
-            )
+    async def clients(self, store: ReasoningStore, caplog: pytest.LogCaptureFixture) -> AsyncIterator[Clients]:
+        engine = engine_of(store)
         async with AsyncExitStack() as stack:
-            yield Clients(engine_of(store), stack)
+            yield ServerClients(engine, stack, caplog) if engine.server else Clients(engine, stack)
 
     @pytest.fixture
     def angles(self) -> AngleEmbedder:
@@ -117,6 +138,32 @@ async def refuses(store: ReasoningStore, capability: Capability, method: str, *a
     assert refusal.value.method == method
     assert refusal.value.backend and refusal.value.workaround in str(refusal.value)
     return True
+
+
+async def cannot_search(store: Store) -> bool:
+    """True, once the refusals have been asserted, if the store lacks `search` or its server has no embedder."""
+    methods = ("get_similar_traces", "search_steps")
+    if Capability.SEARCH in store.capabilities and local.is_remote(store) and not embeds(store):
+        for method in methods:
+            with pytest.raises(EmbedderError, match="no embedder"):
+                await getattr(store, method)("text")
+        return True
+    return all([await refuses(store, Capability.SEARCH, method, "text") for method in methods])
+
+
+async def cannot_use_own_embedder(store: Store) -> bool:
+    """For a test that needs an `AngleEmbedder`: True if the store cannot search, or declines that embedder."""
+    return await cannot_search(store) or declines_embedder(store)
+
+
+def embeds(store: Store) -> bool:
+    """True if the store, or its server, has an embedder to search with."""
+    return local.info_of(store).has_embedder
+
+
+def declines_embedder(store: Store) -> bool:
+    """True for a client of a server that does not run the suite's embedder. `ServerClients` asserts the refusal."""
+    return local.is_remote(store) and local.info_of(store).embedder_name != AngleEmbedder().name
 
 
 async def read(store: ReasoningStore, trace: ReasoningTrace) -> ReasoningTrace:
