@@ -90,7 +90,7 @@ async def delete(
     embedder: cli.EmbedderOption = "local",
 ) -> None:
     """Delete traces by id, or all that pass the filters. Taught lessons stay, but --user alone deletes that user's."""
-    from .._server.receiver.location import forget_spans  # It loads the formats, which would slow every command.
+    from .._server.receiver.location import link_span_file  # It loads the formats, which would slow every command.
 
     # An unset shell variable must not select everyone who has no user or scope, as it does for the other commands.
     check.optional_name(flags.user, "--user")
@@ -109,8 +109,9 @@ async def delete(
             return await _show(opened, doomed, lessons, as_json)
         if (doomed or lessons.own or lessons.quoting) and not yes:
             _confirm(f"Delete {len(doomed):,} traces with their steps and calls{lessons.in_words}?")
+        link_span_file(opened, store)
         # First, so that a server which is writing one of these runs cannot bring it back.
-        await forget_spans(store, local.info_of(opened), doomed, all_of_user)
+        await local.forget_spans(opened, doomed, all_of_user)
         await lessons.erase(opened)
         with cli.progress("Deleting") as advance:
             deleted = await opened.delete_traces(doomed, progress=advance)

@@ -18,6 +18,7 @@ from .._store.store import Store
 from .api import API_PATH, build_api
 from .mcp.over_http import McpEndpoint
 from .receiver.limits import Limits
+from .receiver.location import link_span_file
 from .receiver.receiver import Receiver
 from .receiver.wire import failure
 from .refusals import refuse
@@ -45,6 +46,7 @@ class Tenant:
         local.require(store, Capability.DELETE, "serve")
         self.store = store
         self.receiver = Receiver(store, url, limits, label)
+        link_span_file(store, url)
         self._label = label
         self._warned_at: dict[str, float] = {}
         self._probe: asyncio.Task[bool] | None = None

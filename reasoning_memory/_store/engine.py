@@ -63,6 +63,8 @@ class Engine:
         self.reopen = reopen
         #: None unless the store is reached over HTTP.
         self.server: Server | None = None
+        #: Erases the spans that wait for these runs and this user. A server sets it for the store that it serves.
+        self.erase_spans: Callable[[Sequence[UUID], str | None], Awaitable[None]] | None = None
         self.intake = intake
         self.vectors = VectorQueue(backend, embedder if Capability.SEARCH in backend.capabilities else None)
         self.similarity = SimilaritySearch(backend, self.vectors, intake.value)

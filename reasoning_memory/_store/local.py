@@ -1,6 +1,8 @@
 """What the command and the server need of a store, and users are not promised. Over HTTP its server does the work."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
+from uuid import UUID
 
 from .._model.errors import EmbedderError
 from .._model.records import Capability
@@ -80,6 +82,20 @@ def texts_left_out(store: Store) -> int:
 def missing_model(store: Store) -> str:
     """The warning, if the last `find` or `recall` went by words alone for want of the embedder's model; or ""."""
     return engine_of(store).vectors.missing_model
+
+
+def erase_spans_with(store: Store, erase: Callable[[Sequence[UUID], str | None], Awaitable[None]]) -> None:
+    """Tells `forget_spans` how to reach the store's waiting spans, which a higher layer keeps."""
+    engine_of(store).erase_spans = erase
+
+
+async def forget_spans(store: Store, run_ids: list[UUID], user: str | None = None) -> None:
+    """Erases the waiting spans of these runs and of this user, on the machine that has the store open."""
+    engine = engine_of(store)
+    if engine.server:
+        await engine.server.call("forget_spans", run_ids=run_ids, user=user)
+    elif engine.erase_spans:
+        await engine.erase_spans(run_ids, user)
 
 
 async def compact(store: Store) -> None:

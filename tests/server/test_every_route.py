@@ -43,6 +43,7 @@ async def refill(store):
         **dict.fromkeys(("trace_id", "prefix", "source"), id),
         "trace_ids": [id],
         "ids": [id],
+        "run_ids": [id],
         **dict.fromkeys(("lesson_id", "replaces", "twins_of"), str(lesson.id)),
         **dict.fromkeys(("task", "query", "text", "lesson"), "Book"),
         **dict.fromkeys(("before", "after"), in_its_place),

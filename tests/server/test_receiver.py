@@ -228,6 +228,18 @@ async def test_the_delete_command_erases_a_users_waiting_spans_with_no_server_ru
         assert b"ann's" not in on_disk()
 
 
+async def test_the_delete_command_erases_a_users_waiting_spans_over_http():
+    of_ann, of_bob = agent_run(1, "ann", "ann's seat"), agent_run(2, "bob", "bob's seat")
+    in_no_run = span(2, 1, 1, 2, openinference("GUARDRAIL", "ann's question") | {"user.id": "ann"}, trace=3)
+    async with served() as server:
+        await server.send(*of_ann[:2], *of_bob[:2], in_no_run)
+        assert b"ann's question" in on_disk("runs.db.spans*")
+        await asyncio.to_thread(command, "delete", "--user", "ann", "--yes", "--store", f"memory+{server.address}")
+        assert b"ann's" not in on_disk()
+        assert (await server.send(*of_ann, *of_bob))["rejectedSpans"] == "4"
+        assert [(run.user_identifier, run.success) for run in await server.runs()] == [("bob", True)]
+
+
 @pytest.mark.parametrize("url", ["sqlite", "postgres", "bolt", "frozen"], indirect=True)
 async def test_spans_go_when_any_client_deletes_their_run(url):
     def waiting():

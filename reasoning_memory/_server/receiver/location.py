@@ -8,13 +8,14 @@ from pathlib import Path
 from uuid import UUID
 
 from ..._runtime.urls import full_url, sqlite_path
-from ..._store.local import StoreInfo
+from ..._store import local
+from ..._store.store import Store
 from ...backend.sqlite_file import MEMORY
 from .limits import Limits
 from .span_file import SpanFile
 
 
-def span_file_path(url: str | None, backend: StoreInfo) -> str:
+def span_file_path(url: str | None, backend: local.StoreInfo) -> str:
     """Beside a SQLite store. For any other, in the user's state folder, under a name made from its address."""
     if path := sqlite_path(full_url(url)):
         return MEMORY if path == MEMORY else f"{os.path.realpath(path)}.spans"
@@ -22,9 +23,14 @@ def span_file_path(url: str | None, backend: StoreInfo) -> str:
     return str(folder / f"{backend.name}-{hashlib.sha256(backend.location.encode()).hexdigest()[:16]}.spans")
 
 
-async def forget_spans(url: str | None, backend: StoreInfo, run_ids: Sequence[UUID], user: str | None) -> None:
-    """Erases the waiting spans of these runs and of this user, if a server on this machine has kept any."""
-    path = span_file_path(url, backend)
-    if path != MEMORY and os.path.exists(path):
-        async with aclosing(await SpanFile.open(path, Limits())) as file:
-            await file.forget(run_ids, user)
+def link_span_file(store: Store, url: str | None) -> None:
+    """Lets `local.forget_spans` reach the spans that a server on this machine keeps. `url` opened the store."""
+    path = span_file_path(url, local.info_of(store))
+
+    async def erase(run_ids: Sequence[UUID], user: str | None) -> None:
+        # A receiver notices a write by another connection, and drops what it has of those spans in memory.
+        if path != MEMORY and os.path.exists(path):
+            async with aclosing(await SpanFile.open(path, Limits())) as file:
+                await file.forget(run_ids, user)
+
+    local.erase_spans_with(store, erase)

@@ -64,6 +64,7 @@ INTERNAL = (
     Operation(sent_views.merge_runs, "write", without_deleting=sent_views.merge_runs_without_deleting),
     Operation(local.index_runs, "write", is_slow=True),
     Operation(internal.embed_tasks, "write", is_slow=True),
+    Operation(local.forget_spans, "admin", is_slow=True),
     Operation(local.compact, "admin", is_slow=True),
 )
 
