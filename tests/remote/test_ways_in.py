@@ -12,6 +12,7 @@ from reasoning_memory._store.backup import back_up
 from reasoning_memory._store.merging import merge_runs
 from reasoning_memory._store.remote.connection import Connection
 from reasoning_memory._store.views import RunView, Source, ViewOfSpans
+from reasoning_memory.formats._spans.traces import trace_id_for
 from reasoning_memory.testing._support import AngleEmbedder
 from tests.remote.support import through
 from tests.server.support import TOKEN, serve_command
@@ -134,7 +135,10 @@ def test_the_commands_work_through_the_serve_command(monkeypatch):
 
 async def test_pieces_of_a_run_are_joined_with_the_role_write_also_if_the_reply_is_lost(serve):
     async with Proxy(serve(role="write")) as proxy, connect(through(proxy)) as store:
-        of_spans = [made("s", "task", tools=tools, metadata={"otel_trace_id": "1"}) for tools in (["a"], ["a", "b"])]
+        of_spans = [
+            made("s", "task", tools=tools, id=trace_id_for("1", span_id), metadata={"otel_trace_id": "1"})
+            for span_id, tools in (("2", ["a"]), ("1", ["a", "b"]))
+        ]
         piece, whole = map(store._engine.intake.whole_trace, of_spans)
         joining = ViewOfSpans(whole, Source.SUCCESSOR, [piece.id], stored_ids={piece.id})
         assert (await merge_runs(store, [joining])).refused[whole.id].ids == {piece.id}

@@ -8,7 +8,7 @@ import re
 import subprocess
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
-from uuid import uuid4
+from uuid import uuid4, uuid5
 
 import httpx
 import pytest
@@ -251,6 +251,31 @@ async def test_no_write_lets_the_role_write_erase_a_run():
             (refused,) = (await api.call("merge_runs", views=[view]))["refused"]
             assert "role admin" in refused["message"]
         assert await api.store.get_session_traces("s") == before
+
+
+async def test_the_role_write_cannot_merge_a_run_away_as_a_piece_of_spans():
+    async def is_refused(view):
+        return ["role admin" in one["message"] for one in (await api.call("merge_runs", views=[view]))["refused"]]
+
+    label = {"otel_trace_id": "1"}
+    recorded, imported = run_with(metadata=label), run_with(id=uuid5(uuid4(), "a log"))
+    async with api_of(role="write") as api:
+        await api.store.put_traces([recorded, imported])
+        before = await api.store.get_session_traces("s")
+        for name, fields in (
+            ("update_metadata", {}),
+            ("grade", {"success": True}),
+            ("explain_failure", {"lesson": "x"}),
+        ):
+            assert "role admin" in (await api.refused(name, trace_id=str(imported.id), metadata=label, **fields))[2]
+        relabelled = {"trace": as_json(imported, metadata=label), "source": "SUCCESSOR"}
+        assert await is_refused(relabelled) == [True]
+        assert await is_refused(relabelled | {"earlier": as_json(imported), "extends": True}) == [True]
+        for run in (recorded, imported):
+            in_its_place = run_with(id=uuid5(uuid4(), "another span"), metadata=label)
+            assert await is_refused({"trace": as_json(in_its_place), "piece_ids": [str(run.id)]}) == [True]
+        assert await api.store.get_session_traces("s") == before
+        await api.call("update_metadata", trace_id=str(recorded.id), metadata={"otel_trace_id": "2"})
 
 
 @pytest.mark.node

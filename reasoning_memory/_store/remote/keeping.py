@@ -1,7 +1,9 @@
 """The writes that could erase a run, as they are for a caller who may record but not delete."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
+from typing import Any, TypeVar
+from uuid import UUID
 
 from ..._model.errors import AuthenticationError, InvalidInputError
 from ..._model.labels import OTEL_TRACE_KEY
@@ -13,6 +15,9 @@ from ..batches import in_batches, without_repeats
 from ..store import Store
 from . import rows
 
+T = TypeVar("T")
+
+_DERIVED_ID_VERSION = 5
 NEEDS_ADMIN = "That amounts to deleting, so it needs a token with the role admin."
 
 
@@ -56,12 +61,38 @@ def require_nothing_lost(
         raise InvalidInputError(f"This would drop a part of the stored run {replaced[0].id}. {NEEDS_ADMIN}")
 
 
-async def require_steps_kept(store: Store, trace: ReasoningTrace) -> None:
+async def require_extension_keeps(store: Store, trace: ReasoningTrace) -> None:
     """The same check for a run that is only extended by these steps."""
+    await _require_same_origin(store, trace.id, trace.metadata)
     for step in trace.steps:
         stored = await rows.find_step(store, step.id)
         if stored and not (stored.trace_id == trace.id and _keeps_calls([stored], [step])):
             raise InvalidInputError(f"This would drop a part of the stored step {step.id}. {NEEDS_ADMIN}")
+
+
+def keeping_origin(method: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
+    """A method that adds to a trace's metadata, made to refuse what `_require_same_origin` does."""
+
+    async def checked(store: Store, trace_id: str, **arguments: Any) -> T:
+        await _require_same_origin(store, trace_id, arguments.get("metadata") or {})
+        return await method(store, trace_id, **arguments)
+
+    return checked
+
+
+async def _require_same_origin(store: Store, trace_id: UUID | str, metadata: Mapping[str, Any]) -> None:
+    """A run that passed for a piece of some OpenTelemetry trace could be merged away."""
+    stored = await store.get_trace(trace_id) if metadata.get(OTEL_TRACE_KEY) else None
+    if stored and _origin(stored) != _origin(stored.model_copy(update={"metadata": metadata})):
+        raise InvalidInputError(f"Only a token with the role admin can change the {OTEL_TRACE_KEY} of run {stored.id}.")
+
+
+def _origin(trace: ReasoningTrace) -> Any:
+    """The OpenTelemetry trace whose spans the run was read from, or None.
+
+    Such a run has a derived id. One that an agent recorded has a random id, and may merely note the trace around it.
+    """
+    return trace.metadata.get(OTEL_TRACE_KEY) if trace.id.version == _DERIVED_ID_VERSION else None
 
 
 def _keeps_calls(before: Sequence[ReasoningStep], after: Sequence[ReasoningStep]) -> bool:
@@ -80,8 +111,8 @@ def _signs_of(call: ToolCall) -> set[str]:
 
 
 def _is_retold_by(stored: ReasoningTrace, kept: ReasoningTrace) -> bool:
-    if otel_trace := stored.metadata.get(OTEL_TRACE_KEY):
-        return bool(otel_trace == kept.metadata.get(OTEL_TRACE_KEY))
+    if _origin(stored) or _origin(kept):
+        return bool(_origin(stored) == _origin(kept))
     return (
         stored.id == kept.id
         and len(stored.steps) <= len(kept.steps)

@@ -13,7 +13,7 @@ from .. import merging
 from ..repeats import may_be_repeat
 from ..store import Store
 from ..views import MergedRuns, PiecesDeletedError, RunView, Source, ViewOfSpans
-from .keeping import require_nothing_lost, require_steps_kept
+from .keeping import require_extension_keeps, require_nothing_lost
 
 
 class SentView(Model):
@@ -155,7 +155,7 @@ async def _merge(store: Store, sent: list[SentView], may_delete: bool) -> MergeR
         try:
             view = one.received(intake, may_delete)
             if one.extends and not may_delete:
-                await require_steps_kept(store, view.trace)
+                await require_extension_keeps(store, view.trace)
             views.append(view)
         except InvalidInputError as error:
             refused[one.trace.id] = error
