@@ -107,6 +107,7 @@ class GradingMethods:
         """
         if not (isinstance(before, ReasoningTrace) and isinstance(after, ReasoningTrace) and before.id == after.id):
             raise InvalidInputError("before and after must be two traces of the same run.")
+        before = before.model_copy(update={"error_kind": self._engine.intake.label(before.error_kind, "error_kind")})
         lesson = self._lesson_to_store(before.lesson or "")
         author = self._engine.intake.mapping(
             {key: value for key, value in before.metadata.items() if key == LESSON_MODEL_KEY}, "metadata"
