@@ -10,6 +10,10 @@ from .._runtime.progress import Progress, ShowProgress
 from .engine_access import engine_of
 from .store import Store
 
+SERVER_HAS_NO_EMBEDDER = (
+    "The server was started with no embedder, so it makes no vectors. `find` and `recall` still go by words."
+)
+
 
 class StoreInfo(NamedTuple):
     """The `name` and `location` of a store's backend, and the name of its embedder."""
@@ -43,7 +47,7 @@ def require_embedder(store: Store) -> None:
     if (server := engine_of(store).server) is None:
         engine_of(store).vectors.require_embedder()
     elif server.embedder_name is None:
-        raise EmbedderError("The server was started with no embedder, so it makes no vectors.")
+        raise EmbedderError(SERVER_HAS_NO_EMBEDDER)
 
 
 def show_progress(store: Store, show: ShowProgress) -> None:

@@ -18,3 +18,9 @@ async def test_a_server_redacts_every_write_of_a_client_that_does_not(serve):
         await store.put_lessons([(await store.teach("Ask.")).model_copy(update={"text": secret, "when": secret})])
         await store.update_lesson(lesson.id, text=f"Never {secret}")
         assert "hunter2" not in repr([await store.get_session_traces("s"), await store.list_lessons()])
+
+
+async def test_a_client_is_not_told_to_open_the_servers_store_with_an_embedder(serve):
+    async with connect(serve()) as store:
+        with pytest.raises(EmbedderError, match="The server was started with no embedder"):
+            await store.get_similar_traces("task")

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..._model.errors import (
     AuthenticationError,
+    EmbedderError,
     InvalidInputError,
     NotSupportedError,
     ReasoningMemoryError,
@@ -84,6 +85,9 @@ class _Api:
             kind = UnavailableError if refused.status in (408, 503) else InvalidInputError
             return refusal(refused.status, kind(str(refused)))
         except ReasoningMemoryError as error:
+            if isinstance(error, EmbedderError) and not local.info_of(self._store).has_embedder:
+                # The store's own advice is to open it with one, which a client cannot do.
+                return refusal(status_of(error), EmbedderError(local.SERVER_HAS_NO_EMBEDDER))
             return refusal(status_of(error), error)
         except Exception as error:
             logger.exception("The API's %s failed.", name)
