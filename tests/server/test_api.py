@@ -117,6 +117,8 @@ async def test_the_document_has_each_operation_with_its_role_and_its_docstring(a
     posts = {path.removeprefix("/api/v1/"): item["post"] for path, item in document["paths"].items()}
     assert {operation.name for operation in METHODS} < posts.keys()
     assert [posts[name]["x-role"] for name in ("recall", "grade", "delete_trace")] == ["read", "write", "admin"]
+    promised = {name for name, post in posts.items() if not post["x-internal"]}
+    assert promised == {"record_run", *(operation.name for operation in METHODS)}
     assert all(post["summary"] for post in posts.values())
     schemas = document["components"]["schemas"]
     assert all(schema["additionalProperties"] is False for name, schema in schemas.items() if name.endswith("Request"))

@@ -18,13 +18,14 @@ from .routes import ROUTES
 
 _ABOUT = (
     "Each operation is a method of the Python `Store`: POST its keywords as a JSON object, and get its result. "
-    "An unknown field is an error. A list comes as a page. `x-role` is the least role that a token needs."
+    "An unknown field is an error. A list comes as a page. `x-role` is the least role that a token needs. "
+    "Do not build on an operation that is marked `x-internal`."
 )
 _TAGS = {
     "read": "Finding and recalling.",
     "write": "Recording, grading and teaching.",
     "admin": "Deleting.",
-    "internal": "For the Python client. These may change between releases.",
+    "internal": "Only for the Python client. They are not promised, and a later release may change or remove them.",
 }
 _KEY = {
     "name": KEY_HEADER,
@@ -73,6 +74,7 @@ def _described(operation: Operation, request: dict[str, Any], response: dict[str
         "description": "\n\n".join(filter(None, [docstring.long_description, "\n".join(raises)])),
         "tags": ["internal" if operation in INTERNAL else operation.role],
         "x-role": operation.role,
+        "x-internal": operation in INTERNAL,
         "parameters": [] if operation.role == "read" else [_KEY],
         "requestBody": {"required": True, **_content(request)},
         "responses": {"200": {"description": "The result.", **_content(response)}, **errors},
