@@ -32,6 +32,7 @@ SUITES = (
     "pitfalls",
     "recall_quality",
     "recall_speed",
+    "recall_scale",
     "lessons",
     "viewer",
     "overview",
