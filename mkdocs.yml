@@ -60,7 +60,6 @@ nav:
       - viewer.md
       - recall.md
       - lessons.md
-      - similar.md
   - Run it:
       - server.md
       - http-api.md

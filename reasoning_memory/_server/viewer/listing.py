@@ -14,7 +14,7 @@ PAGE_SIZE = 50
 #: A search shows this many hits at first, and as many more for each page.
 HITS_AT_ONCE = 25
 MOST_HITS = 1000
-#: The scores from which a hit is strong, and below which it is weak. docs/finding.md says what they rest on.
+#: The scores from which a hit is strong, and below which it is weak. docs/performance.md says what they rest on.
 STRONG, WEAK = 0.5, 0.3
 #: The score from which a ranked hit holds the query itself.
 HOLDS_QUERY = 0.9
