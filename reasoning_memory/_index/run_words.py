@@ -75,8 +75,11 @@ def request_codes(words: RunWords) -> frozenset[int]:
 
 def counts_among(words: RunWords, codes: frozenset[int]) -> dict[int, tuple[int, int]]:
     """For each of the codes that the run has, how often it is in what the user said, and in the rest. A tag has 0."""
-    places = {code: bisect_left(words._codes, code) for code in codes.intersection(words._codes)}
-    return {code: (words._in_request[at], words._in_rest[at]) for code, at in places.items()}
+    counts = {}
+    for code in codes.intersection(words._codes):
+        at = bisect_left(words._codes, code)
+        counts[code] = words._in_request[at], words._in_rest[at]
+    return counts
 
 
 def pack_words(in_request: Mapping[str, int], in_rest: Mapping[str, int], tags: Iterable[str] = ()) -> RunWords:

@@ -12,9 +12,10 @@ from .._index.run_words import token_for
 from .._model.records import ReasoningTrace
 from .._runtime.threads import in_thread
 from .._search.catalogue import Catalogue
-from .._search.matching import Matcher, Matches, Relevance
+from .._search.lookup import Matches
+from .._search.matching import Matcher
 from .._search.pruning import MOST_WORDS_LOOKED_UP
-from .._search.ranking import tokens_of
+from .._search.ranking import Relevance, tokens_of
 from ..backend import RunEntry, RunWords, TraceQuery
 from .lessons.terms import overlap, terms_of
 from .subjects import from_latest_subject, is_only_small_talk, refers_back, subject_words

@@ -11,7 +11,8 @@ from ..backend import TraceQuery
 from .catalogue import Catalogue
 from .excerpts import Match, best_match
 from .holding import HolderSearch
-from .matching import Matcher, Matches
+from .lookup import Matches
+from .matching import Matcher
 from .needles import Holder, Needle, Place
 from .subject_ranking import HIGHEST_RANKED, SubjectRanking
 

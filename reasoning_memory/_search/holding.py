@@ -12,7 +12,7 @@ from .._runtime.threads import in_thread
 from ..backend import TraceQuery
 from .catalogue import Catalogue
 from .filters import spellings_of
-from .matching import Matches
+from .lookup import Matches
 from .needles import Holder, Needle, Place
 from .pruning import MOST_WORDS_LOOKED_UP
 

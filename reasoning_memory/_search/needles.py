@@ -41,14 +41,15 @@ class Needle(NamedTuple):
 
     #: As it was typed, without the marks around it.
     typed: str
-    pattern: re.Pattern[str]
+    #: Not compiled, which takes milliseconds for a phrase, and is not needed if no run has its words.
+    pattern: str
     #: Every run that holds it has these among its words.
     words: list[str]
 
     @classmethod
     def of_literal(cls, literal: Literal) -> Self:
         """Matches the very characters, in any letter case and with or without accents."""
-        return cls(literal.term, re.compile(re.escape(literal.folded)), list(count_words(literal.term)))
+        return cls(literal.term, re.escape(literal.folded), list(count_words(literal.term)))
 
     @classmethod
     def of_phrase(cls, query: str) -> Self | None:
@@ -62,7 +63,7 @@ class Needle(NamedTuple):
         for word in words[1:]:
             shortest_gap = 0 if re.match(f"[{UNSPACED}]", word) else 1
             pattern += f"{mark}{{{shortest_gap},{_LONGEST_GAP}}}{re.escape(word)}"
-        return cls(typed, re.compile(pattern), list(count_words(" ".join(words))))
+        return cls(typed, pattern, list(count_words(" ".join(words))))
 
     def holder(self, trace: ReasoningTrace, query: TraceQuery) -> Holder | None:
         """The run's best place for the text, or None. The query's `tool` and `failed_tool` name the calls that lead."""
@@ -86,7 +87,7 @@ class Needle(NamedTuple):
         for piece in pieces:
             for text in readings_of(piece.text):
                 folded, start = fold(text), 0
-                while found := self.pattern.search(folded, start):
+                while found := re.compile(self.pattern).search(folded, start):
                     if is_whole(folded, *found.span()):
                         return around(piece._replace(text=text), *found.span())
                     start = found.start() + 1
@@ -96,7 +97,7 @@ class Needle(NamedTuple):
         folded = fold(value)
         return "\n" not in folded and any(
             found.end() == len(folded) and folded[: found.start()][-1:] in ("", "/", "\\")
-            for found in self.pattern.finditer(folded)
+            for found in re.finditer(self.pattern, folded)
         )
 
 

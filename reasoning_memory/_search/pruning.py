@@ -1,18 +1,39 @@
 """Chooses the words of a query that are worth looking up. A common word costs most to look up, and tells least."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple, Self
 
-from .ranking import WordCounts
+from .ranking import Ranking, Relevance, WordCounts
 
 MOST_WORDS_LOOKED_UP = 60
-#: So many postings are always read. It takes a millisecond or two, and means that nothing is skipped in a small store.
-FEW_POSTINGS = 1000
 _MOST_POSTINGS = 20_000
+# So many are always read, which finds a rare name or code wherever it stands.
+_FEW_POSTINGS = 300
+#: Recall passes over duplicates, so it reaches further down than the number of runs that it shows.
+FEWEST_PLACES = 10
+# An index gives the nearest tasks, steps and passages apart, so the farthest of them says little of the runs left out.
+_PLACES_TO_THE_EDGE = 3
 
 
-def cheap_tokens(gains: Mapping[str, float], counts: WordCounts) -> list[str]:
-    """The most telling of the tokens that any run holds, as far as they have few postings. There is at least one."""
-    return tokens_that_matter(gains, counts, could_win=lambda gain: False)
+class Bar(NamedTuple):
+    """What a run that has not been found yet must reach, to be among the best."""
+
+    ranking: Ranking
+    score: float
+    #: It is taken to be no nearer in meaning than this. None if runs are matched by words alone.
+    cosine: float | None
+
+    @classmethod
+    def set_by(cls, found: Collection[Relevance], ranking: Ranking, places: int) -> Self:
+        """The bar for so many places, after a first look. It is 0 if that found too few runs."""
+        if len(found) < places:
+            return cls(ranking, 0, None)
+        cosines = sorted(run.cosine for run in found if run.cosine is not None)[-_PLACES_TO_THE_EDGE * places :]
+        return cls(ranking, sorted(run.score for run in found)[-places], min(cosines, default=None))
+
+    def is_reached_by(self, by_words: float) -> bool:
+        """Whether a run with this word score could reach it, with a vector or without."""
+        return max(self.ranking.score(by_words, cosine) for cosine in (self.cosine, None)) >= self.score
 
 
 def tokens_that_matter(gains: Mapping[str, float], counts: WordCounts, could_win: Callable[[float], bool]) -> list[str]:
@@ -25,11 +46,18 @@ def tokens_that_matter(gains: Mapping[str, float], counts: WordCounts, could_win
     chosen: list[str] = []
     for token in held[:MOST_WORDS_LOOKED_UP]:
         postings += counts.of(token)
-        if chosen and postings > FEW_POSTINGS and (postings > _MOST_POSTINGS or not could_win(gain_left)):
+        if postings > _FEW_POSTINGS and not could_win(gain_left):
+            break
+        if chosen and postings > _MOST_POSTINGS:
             break
         chosen.append(token)
         gain_left -= gains[token]
     return chosen
+
+
+def cheap_tokens(gains: Mapping[str, float], counts: WordCounts) -> list[str]:
+    """The most telling tokens, as far as they have few postings. There is at least one, if any run holds any."""
+    return tokens_that_matter(gains, counts, could_win=lambda gain: False) or held_tokens(gains, counts)[:1]
 
 
 def held_tokens(gains: Mapping[str, float], counts: WordCounts) -> list[str]:

@@ -14,6 +14,15 @@ from .._index.run_words import RunWords, counts_among, token_for
 from .._index.words import count_words
 
 
+class Relevance(NamedTuple):
+    """How well one run matches. `cosine` and `step_number` are those of its closest vector, if it has any."""
+
+    score: float
+    by_words: float = 0
+    cosine: float | None = None
+    step_number: int | None = None
+
+
 class WordCounts(NamedTuple):
     """How many runs a store has, and how many of them hold each token."""
 
@@ -38,11 +47,11 @@ class Bm25(NamedTuple):
 
     def worth_of_fields(self, words: RunWords, average_lengths: tuple[float, float]) -> tuple[float, float]:
         """What one occurrence counts for in this run's request, and in its rest."""
-        request, rest = (
-            1 - self.length_effect + self.length_effect * length / average
-            for length, average in zip(words.lengths(), average_lengths, strict=True)
+        (request, rest), (usual_request, usual_rest) = words.lengths(), average_lengths
+        return (
+            1 / (1 + self.length_effect * (request / usual_request - 1)),
+            self.weight_of_rest / (1 + self.length_effect * (rest / usual_rest - 1)),
         )
-        return 1 / request, self.weight_of_rest / rest
 
     def saturated(self, frequency: float) -> float:
         """1 for a word that the user of a run of average length said once, and ever less for each repeat."""
@@ -75,8 +84,8 @@ class Ranking(ABC):
     def score(self, by_words: float, cosine: float | None) -> float:
         """The whole score, which rises with each part. `cosine` is None for a run with no vector."""
 
-    def last_resorts(self) -> list[str]:
-        """Tokens that are only looked up if the others lead to too few runs."""
+    def other_forms(self) -> list[str]:
+        """The tokens of other forms of the words. A large store looks them up only if the rest lead to too few runs."""
         return []
 
 

@@ -14,20 +14,20 @@ from .ranking import Bm25, Ranking, WordCounts, shares_of
 HIGHEST_RANKED = 0.9
 
 # A user who comes back to a word means it, while tools' results mention everything.
-_BM25 = Bm25(saturation=2, length_effect=0.6, weight_of_rest=0.25)
+_BM25 = Bm25(saturation=1.5, length_effect=0.75, weight_of_rest=0.25)
 # The weight of words beside a cosine, which has 1. A few words are easily met by chance, or missed for a synonym. Many
 # are not, and a long text's vector blurs. So the weight grows with the query, and is half-way at this many words.
 _WEIGHT_OF_FEW_WORDS, _WEIGHT_OF_MANY_WORDS, _HALF_WAY = 0.25, 0.75, 20
 # For a run with no vector. It is a strong match if its user said nearly every word.
 _WEIGHT_OF_WORDS_ALONE = 0.55
 # What a run did says what it was about. This is what a word adds by being in the name of a tool that it called.
-_WEIGHT_OF_TOOL_NAME = 0.75
+_WEIGHT_OF_TOOL_NAME = 0.6
 # A word's rarity is that among requests. Holding it elsewhere counts for this much of having said it.
 _SHARE_OF_OTHER_HOLDERS = 0.1
 # The subject of a store is common in it, and still the subject. In other languages, only rarity tells a filler.
 _LEAST_RARITY_IN_ENGLISH = 1.0
 _EVEN_UP_TO = 0.6
-_MOST_LAST_RESORTS = 600
+_MOST_OTHER_FORMS = 600
 
 
 class _Term(NamedTuple):
@@ -96,9 +96,9 @@ class SubjectRanking(Ranking):
             score = _EVEN_UP_TO + room * above / (room + above)
         return round(score, 6)
 
-    def last_resorts(self) -> list[str]:
-        forms = dict.fromkeys(form for term in self._subject.values() for form in term.forms if form != term.word)
-        return list(map(token_for, forms))[:_MOST_LAST_RESORTS]
+    def other_forms(self) -> list[str]:
+        forms = dict.fromkeys(form for term in self._subject.values() for form in term.forms)
+        return [token for token in map(token_for, forms) if token not in self.tokens][:_MOST_OTHER_FORMS]
 
     def weights_of_forms(self) -> dict[str, tuple[str, float]]:
         """For each form of each word, its stem and that stem's share of the query."""

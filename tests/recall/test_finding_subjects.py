@@ -59,9 +59,11 @@ async def test_a_description_is_compared_by_meaning_without_its_frame():
 async def test_any_form_of_a_word_is_found_wherever_it_stands_and_is_in_the_excerpt():
     log = f"They want their logs. {'All is well. ' * 40}Three deployments were rejected. {'Done. ' * 40}"
     async with connect(":memory:", embedder=None) as store:
-        await store.put_traces([calling("Check it", call("read", log)), calling("Say hello")])
+        await store.put_traces(
+            [calling("Check it", call("read", log)), *(calling("Say their name", minute=1) for _ in range(60))]
+        )
         for query in ("someone wants to reject their deployment", "deploying"):
-            (hit,) = await store.find(query)
+            hit, *_ = await store.find(query)
             assert hit.step_number == 1 and "deployments were rejected" in hit.excerpt
 
 

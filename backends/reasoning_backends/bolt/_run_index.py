@@ -23,10 +23,6 @@ from ._graph import WORD_INDEX, micros_of
 from ._search import Searcher
 from ._server import Server
 
-# Counting a word visits every run that holds it, so the count of a common one is kept while the store's size holds.
-_COMMON = 1000
-_SIZE_CHANGE_THAT_COUNTS = 0.05
-
 _GROUPS = {
     None: "null",
     "day": "toString(date(datetime({datetime: t.started_at, timezone: 'Z'})))",
@@ -42,8 +38,6 @@ class BoltRunIndex(RunIndex):
         self._server = server
         self._searcher = searcher
         self.failure_index = BoltFailureIndex(server)
-        self._common_tokens: dict[str, int] = {}
-        self._runs_when_counted = 0
 
     async def waiting_runs(self) -> list[UUID]:
         return await entries.waiting_runs(self._server)
@@ -66,17 +60,12 @@ class BoltRunIndex(RunIndex):
 
     async def count_runs(self, tokens: Sequence[str]) -> tuple[int, dict[str, int]]:
         runs = (await self._server.run("MATCH (t:ReasoningTrace) RETURN count(t)"))[0][0]
-        if abs(runs - self._runs_when_counted) > _SIZE_CHANGE_THAT_COUNTS * runs:
-            self._common_tokens, self._runs_when_counted = {}, runs
-        counts = {token: self._common_tokens[token] for token in tokens if token in self._common_tokens}
         rows = await self._server.run(
             f"""UNWIND $tokens AS token CALL db.index.fulltext.queryNodes('{WORD_INDEX}', token) YIELD node
             WITH token, count(*) AS holders RETURN collect([token, holders])""",
-            tokens=[token for token in tokens if token not in counts],
+            tokens=list(tokens),
         )
-        counts |= dict(rows[0][0])
-        self._common_tokens |= {token: count for token, count in counts.items() if count >= _COMMON}
-        return runs, counts
+        return runs, dict(rows[0][0])
 
     async def best_by_words(self, tokens: Sequence[str], query: TraceQuery, limit: int) -> list[UUID]:
         where, parameters = conditions(query)

@@ -88,6 +88,9 @@ class VectorIndex:
         self._next_slot = 1
         self._subsets: dict[object, Subset] = {}
 
+    def __len__(self) -> int:
+        return self._size
+
     def catch_up(self, db: Connection) -> None:
         seen = int(self._seqs[self._size - 1]) if self._size else 0
         unseen = f"FROM {self.kind}_vectors INDEXED BY {self.kind}_codes WHERE seq > ?"

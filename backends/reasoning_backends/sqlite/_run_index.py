@@ -8,6 +8,7 @@ from uuid import UUID
 
 from reasoning_memory.backend import (
     Closeness,
+    Facet,
     GroupSums,
     RunIndex,
     RunWords,
@@ -25,6 +26,7 @@ from ._filters import run_size, selection
 if TYPE_CHECKING:
     from ._search import Searcher
     from ._totals import Summer
+_WITH_A_LESSON = "SELECT trace FROM run_facets WHERE name = {} AND value = {}".format(*Facet.of("has_lesson", True))
 
 
 class SqliteRunIndex(RunIndex):
@@ -57,8 +59,10 @@ class SqliteRunIndex(RunIndex):
 
     async def best_by_words(self, tokens: Sequence[str], query: TraceQuery, limit: int) -> list[UUID]:
         chosen = selection(query, may_lead=False)
+        # Few runs have a lesson, so to list them takes less than to read the row of each run that has a word.
+        among = f"+run_text.rowid IN ({_WITH_A_LESSON})" if query.has_lesson else "1"
         sql = f"""SELECT t.id FROM run_text CROSS JOIN traces t ON t.key = run_text.rowid
-            WHERE run_text MATCH :any_token AND {chosen.where}
+            WHERE run_text MATCH :any_token AND {among} AND {chosen.where}
             ORDER BY bm25(run_text), t.started_at DESC LIMIT :limit"""
         parameters = chosen.parameters | {"any_token": " OR ".join(tokens), "limit": limit}
         return await self._reader.read(lambda db: [UUID(id) for (id,) in db.execute(sql, parameters)])

@@ -6,12 +6,13 @@ needed into a bounded cache.
 
 If few rows pass the filter, all are scored. Otherwise the closest codes are scored first. The worst result so far
 bounds how different a better row's code can plausibly be, and every row within that bound is then scored. So data with
-no close neighbours makes the search slower, and not less accurate. Tool suggestions use a tighter bound, since the last
-of their many neighbours hardly counts.
+no close neighbours makes the search slower, and not less accurate. Tool suggestions, `find` and `recall` use a
+tighter bound, since the last of their many neighbours hardly counts.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from sqlite3 import Connection
 from uuid import UUID
 
@@ -32,7 +33,7 @@ from ._subsets import Positions, Subset
 _SCORE_ALL_UP_TO = 20_000
 _FIRST_ROUND = 200
 # How far past the last place a search looks, in standard deviations of the codes' distance. With the wide margin, a row
-# at the very edge is missed once in 1,000 searches. The last of many neighbours hardly counts towards a suggestion.
+# at the very edge is missed once in 1,000 searches. The last of many neighbours hardly counts in a ranking.
 _WIDE_MARGIN = 3.1
 _NARROW_MARGIN = 1.0
 _SAMPLE_STRIDE = 7
@@ -90,9 +91,10 @@ class Searcher:
     def runs(self, db: Connection, nearest: VectorQuery, query: TraceQuery) -> list[UUID]:
         """The trace of each of the nearest rows of each kind."""
         nearest = replace(nearest, success=query.success, user_identifier=query.user_identifier)
+        near = partial(self._nearest, db, margin=_NARROW_MARGIN)
         in_memory = TraceQuery(success=query.success, user_identifier=query.user_identifier)
         if query == in_memory:
-            return [id for kind in _KINDS for id in _owners(db, kind, self._nearest(db, kind, nearest), query)]
+            return [id for kind in _KINDS for id in _owners(db, kind, near(kind, nearest), query)]
         # An agent always filters by scope and session, which most runs pass. To list those runs takes far longer than
         # to look at a few more neighbours, so that is tried first.
         most_may_pass = replace(query, scope=None, exclude_session=None) == in_memory
@@ -101,13 +103,13 @@ class Searcher:
         owners = []
         for kind in _KINDS:
             if most_may_pass and keys is None:
-                hits = self._nearest(db, kind, wider)
+                hits = near(kind, wider)
                 passing = _owners(db, kind, hits, query)
                 if len(passing) >= nearest.limit or len(hits) < wider.limit:
                     owners += passing[: nearest.limit]
                     continue
             keys = _keys_of(db, query) if keys is None else keys
-            owners += _owners(db, kind, self._nearest(db, kind, nearest, keys), query)
+            owners += _owners(db, kind, near(kind, nearest, keys), query)
         return owners
 
     def _nearest(
@@ -130,6 +132,8 @@ class Searcher:
             index = self._indexes[kind] = VectorIndex(kind, dimensions)
         self._filters.catch_up(db)
         index.catch_up(db)
+        if not len(index):
+            return {}
         while True:
             subset = index.passing(self._filters, query) if trace_keys is None else index.of_traces(trace_keys)
             positions, cosines = self._score(db, index, subset, query, margin)
@@ -165,6 +169,8 @@ def _keys_of(db: Connection, query: TraceQuery) -> list[int]:
 
 def _owners(db: Connection, kind: str, hits: dict[int, float], query: TraceQuery) -> list[UUID]:
     """The trace of each hit, in their order, if it passes the query."""
+    if not hits:
+        return []
     chosen = selection(query, may_lead=False)
     rows = db.execute(
         f"""SELECT v.owner, t.id FROM {kind}_vectors v CROSS JOIN traces t ON t.key = v.trace
