@@ -53,6 +53,10 @@ class Description(NamedTuple):
     #: For each of its folded words, how much it can say of the subject, from `FILLER` to 1.
     worth: dict[str, float]
 
+    def is_in_first_person(self) -> bool:
+        """Whether it is put as a user would put it, and does not describe a run from outside."""
+        return not self.worth.keys().isdisjoint(("i", "me", "my", "we", "our"))
+
     def subject_words(self) -> list[str]:
         """Its words without the fillers. A query of nothing but fillers is taken at its word."""
         return [word for word, worth in self.worth.items() if worth > FILLER]

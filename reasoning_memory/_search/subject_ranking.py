@@ -14,14 +14,15 @@ from .ranking import Bm25, Ranking, WordCounts, shares_of
 HIGHEST_RANKED = 0.9
 
 # A user who comes back to a word means it, while tools' results mention everything.
-_BM25 = Bm25(saturation=1.5, length_effect=0.75, weight_of_rest=0.25)
+_BM25 = Bm25(saturation=1.5, length_effect=0.6, weight_of_rest=0.25)
 # The weight of words beside a cosine, which has 1. A few words are easily met by chance, or missed for a synonym. Many
 # are not, and a long text's vector blurs. So the weight grows with the query, and is half-way at this many words.
 _WEIGHT_OF_FEW_WORDS, _WEIGHT_OF_MANY_WORDS, _HALF_WAY = 0.25, 0.75, 20
 # For a run with no vector. It is a strong match if its user said nearly every word.
 _WEIGHT_OF_WORDS_ALONE = 0.55
 # What a run did says what it was about. This is what a word adds by being in the name of a tool that it called.
-_WEIGHT_OF_TOOL_NAME = 0.6
+# A query in a user's own words is best matched with what other users said, whatever was then done.
+_WEIGHT_OF_TOOL_NAME, _WEIGHT_OF_TOOL_NAME_IN_OWN_WORDS = 1.0, 0.3
 # A word's rarity is that among requests. Holding it elsewhere counts for this much of having said it.
 _SHARE_OF_OTHER_HOLDERS = 0.1
 # The subject of a store is common in it, and still the subject. In other languages, only rarity tells a filler.
@@ -46,6 +47,8 @@ class SubjectRanking(Ranking):
         description = description_of(query)
         self.gist = description.gist
         self._least_rarity = _LEAST_RARITY_IN_ENGLISH if count_english_words(query) else 0
+        in_own_words = description.is_in_first_person()
+        self._weight_of_tool_name = _WEIGHT_OF_TOOL_NAME_IN_OWN_WORDS if in_own_words else _WEIGHT_OF_TOOL_NAME
         self._terms: dict[str, _Term] = {}
         for word, worth in sorted(description.worth.items(), key=lambda item: -item[1]):
             earlier = self._terms.get(stem_of(word), _Term(word, worth, ()))
@@ -71,7 +74,7 @@ class SubjectRanking(Ranking):
                 gains[said] = self._weights[stem]
                 gains[token_for(term.word)] *= _BM25.saturated(_BM25.weight_of_rest)
             if callers := counts.of(named := token_for(tool_name_tag(term.word))):
-                gains[named] = _WEIGHT_OF_TOOL_NAME * term.worth * counts.rarity(callers) / sum(weights.values())
+                gains[named] = self._weight_of_tool_name * term.worth * counts.rarity(callers) / sum(weights.values())
                 self._tool_name_weights[int(named, 16)] = gains[named]
         return gains
 

@@ -31,7 +31,7 @@ def spy_on(index, name):
 
 
 async def test_a_common_word_is_skipped_and_a_rare_one_still_finds_its_run(store):
-    private = made("s", "lost parcel Zanzibar", success=True, generate_embedding=False)
+    private = made("s", "lost parcel Zanzibar", success=True, steps=[], outcome="Found", generate_embedding=False)
     await store.put_traces([private, made("s", "parcel", user_identifier="ann")])
     looked_up = spy_on(store._engine.backend.run_index, "best_by_words")
     assert private.id in (await store.recall("@9 lost parcel Zanzibar", examples=10)).trace_ids
