@@ -10,6 +10,7 @@ from statistics import fmean
 
 from reasoning_memory import ReasoningTrace, connect
 from reasoning_memory._embedding.local import LocalEmbedder
+from reasoning_memory.backend import calls_of
 from reasoning_memory.formats import chat
 
 from . import subject_queries
@@ -48,8 +49,18 @@ async def shares_right(store, tools_of, queries):
     return fmean(top), fmean(strong or [0])
 
 
+def share_right_by_calls(runs, queries):
+    """What a search would reach that knew each query's tool, and gave the runs in which the agent called it."""
+    return fmean(
+        fmean(tool in tools for trace, tools in runs if any(call.tool_name == tool for call in calls_of(trace)))
+        for tool, texts in queries.items()
+        for _ in texts
+    )
+
+
 async def run(data, scratch):
-    figures = []
+    by_calls = share_right_by_calls(airline_runs(data), subject_queries.AIRLINE)
+    figures = [Figure("Airline: right among the runs that called the query's tool", f"{by_calls:.3f}")]
     for name, runs, queries, embedder in (
         ("Airline", airline_runs(data), subject_queries.AIRLINE, Remembering(LocalEmbedder())),
         ("Snips", snips_runs(data), subject_queries.SNIPS, LocalEmbedder()),
