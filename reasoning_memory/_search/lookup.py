@@ -42,7 +42,7 @@ class Lookup:
     ) -> None:
         self._catalogue, self._index, self._ranking, self._vector = catalogue, index, ranking, vector
         self._counts = counts
-        self._gains = ranking.weigh(counts)
+        self._gains = ranking.weigh(counts, vector is not None)
         self._words: dict[UUID, RunWords] = {}
         self._closest: dict[UUID, Closeness] = {}
 

@@ -73,8 +73,11 @@ class Ranking(ABC):
     tokens: list[str]
 
     @abstractmethod
-    def weigh(self, counts: WordCounts) -> dict[str, float]:
-        """Weighs the words. Gives the tokens to look up, each with what holding it once adds to a word score."""
+    def weigh(self, counts: WordCounts, has_vector: bool) -> dict[str, float]:
+        """Weighs the words. Gives the tokens to look up, each with what holding it once adds to a word score.
+
+        `has_vector` is False if the text has none, so that every run is matched by its words alone.
+        """
 
     @abstractmethod
     def by_words(self, words: RunWords, average_lengths: tuple[float, float]) -> float:
@@ -100,7 +103,7 @@ class TaskRanking(Ranking):
         self._codes = frozenset(int(token, 16) for token in self.tokens)
         self._weights: dict[int, float] = {}
 
-    def weigh(self, counts: WordCounts) -> dict[str, float]:
+    def weigh(self, counts: WordCounts, has_vector: bool) -> dict[str, float]:
         weights = shares_of({token: counts.rarity(counts.of(token)) for token in self.tokens})
         self._weights = {int(token, 16): weight for token, weight in weights.items()}
         return weights

@@ -18,8 +18,10 @@ _BM25 = Bm25(saturation=1.5, length_effect=0.6, weight_of_rest=0.25)
 # The weight of words beside a cosine, which has 1. A few words are easily met by chance, or missed for a synonym. Many
 # are not, and a long text's vector blurs. So the weight grows with the query, and is half-way at this many words.
 _WEIGHT_OF_FEW_WORDS, _WEIGHT_OF_MANY_WORDS, _HALF_WAY = 0.25, 0.75, 20
-# For a run with no vector. It is a strong match if its user said nearly every word.
-_WEIGHT_OF_WORDS_ALONE = 0.55
+# By words alone, a run is a strong match if its user said two thirds of the subject.
+_WEIGHT_OF_WORDS_ALONE = 0.75
+# A run with no vector, among runs that have one, scores about as they do with the same words.
+_WEIGHT_OF_WORDS_ALONE_AMONG_VECTORS = 0.55
 # What a run did says what it was about. This is what a word adds by being in the name of a tool that it called.
 # A query in a user's own words is best matched with what other users said, whatever was then done.
 _WEIGHT_OF_TOOL_NAME, _WEIGHT_OF_TOOL_NAME_IN_OWN_WORDS = 1.0, 0.3
@@ -62,10 +64,13 @@ class SubjectRanking(Ranking):
         length = sum(term.worth for term in self._terms.values())
         growth = (_WEIGHT_OF_MANY_WORDS - _WEIGHT_OF_FEW_WORDS) * length / (length + _HALF_WAY)
         self._weight_of_words = _WEIGHT_OF_FEW_WORDS + growth
+        self._weight_of_words_alone = _WEIGHT_OF_WORDS_ALONE
         self._weights: dict[str, float] = {}
         self._tool_name_weights: dict[int, float] = {}
 
-    def weigh(self, counts: WordCounts) -> dict[str, float]:
+    def weigh(self, counts: WordCounts, has_vector: bool) -> dict[str, float]:
+        if has_vector:
+            self._weight_of_words_alone = _WEIGHT_OF_WORDS_ALONE_AMONG_VECTORS
         weights = {stem: term.worth * self._rarity_of(term, counts) for stem, term in self._terms.items()}
         self._weights = shares_of(weights)
         gains = {token_for(term.word): self._weights[stem] for stem, term in self._terms.items()}
@@ -91,7 +96,7 @@ class SubjectRanking(Ranking):
 
     def score(self, by_words: float, cosine: float | None) -> float:
         if cosine is None:
-            score = _WEIGHT_OF_WORDS_ALONE * by_words
+            score = self._weight_of_words_alone * by_words
         else:  # Meaning alone stays under 0.5, so a strong match has words of the subject.
             score = (self._weight_of_words * by_words + max(cosine, 0)) / 2
         if score > _EVEN_UP_TO:  # High scores are squeezed and not cut off, so that they keep their order.

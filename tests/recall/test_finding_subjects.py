@@ -56,6 +56,14 @@ async def test_a_description_is_compared_by_meaning_without_its_frame():
         assert [hit.trace.task for hit in hits if hit.score >= 0.5] == [wanted]
 
 
+async def test_in_another_language_most_of_the_words_make_a_strong_match():
+    said = ["Ich möchte meinen Flug nach Wien stornieren", "Ich möchte meinen Sitz im Zug ändern"]
+    async with connect(":memory:") as store:
+        await store.put_traces([calling(task) for task in said])
+        hits = await store.find("möchte Flug stornieren")
+        assert [(hit.trace.task, hit.score >= 0.5) for hit in hits] == [(said[0], True), (said[1], False)]
+
+
 async def test_any_form_of_a_word_is_found_wherever_it_stands_and_is_in_the_excerpt():
     log = f"They want their logs. {'All is well. ' * 40}Three deployments were rejected. {'Done. ' * 40}"
     async with connect(":memory:", embedder=None) as store:
