@@ -71,7 +71,7 @@ class SearchingMethods(ReasoningStore):
         return await backend.nearest_steps(nearest) if nearest.limit else []
 
     async def get_context(self, query: str, *, max_traces: int = 3, user_identifier: str | None = None) -> str:
-        """Gives up to `max_traces` similar successful traces as text for a prompt.
+        """Gives up to `max_traces` similar successful traces as text for a prompt, in at most 8,000 characters.
 
         The text is "" if there are none, or if the store lacks the `search` capability. `user_identifier` and the
         other errors are those of `get_similar_traces`.
@@ -89,7 +89,9 @@ class SearchingMethods(ReasoningStore):
         descriptions: Mapping[str, str] | None = None,
         user_identifier: str | None = None,
     ) -> list[ToolSuggestion]:
-        """Gives the tools that worked on similar tasks, best first.
+        """Gives the tools that worked on similar tasks, best first. The scores of all candidates add up to 1.
+
+        It learns from the 150 most similar successful runs, and failed calls on similar tasks count against a tool.
 
         Args:
             task: The task at hand.
