@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from psycopg import AsyncConnection
+from psycopg import AsyncRawCursor
 
 from reasoning_memory.backend import Row
+
+from ._pool import Connection
 
 T = TypeVar("T")
 
@@ -16,7 +18,7 @@ class Session:
     Every name is spelled out, since behind a pooler a connection keeps no search path.
     """
 
-    def __init__(self, connection: AsyncConnection[Any], schemas: Mapping[str, str], batch_limit: int) -> None:
+    def __init__(self, connection: Connection, schemas: Mapping[str, str], batch_limit: int) -> None:
         #: The size of the batch that `in_batches` has given out, or 0 outside one.
         self.batch_size = 0
         self._batch_limit = batch_limit
@@ -35,6 +37,20 @@ class Session:
     async def column(self, sql: str, /, **parameters: Any) -> list[Any]:
         """Likewise, for a statement that gives one column."""
         return [value for (value,) in await self.rows(sql, **parameters)]
+
+    async def call(self, function: str, *arguments: Any) -> Any:
+        """Gives the result of one of the store's functions, which must always take the same number of arguments.
+
+        A cursor that runs the same statement again keeps its adapters, and recording spends much of its time on those.
+        """
+        cursors = self._connection.kept_cursors
+        if function not in cursors:
+            places = ", ".join(f"${number}" for number in range(1, len(arguments) + 1))
+            cursors[function] = AsyncRawCursor(self._connection), self._spelled_out(f"SELECT $store.{function}({places})")
+        cursor, statement = cursors[function]
+        await cursor.execute(statement, arguments, binary=True)
+        ((result,),) = await cursor.fetchall()
+        return result
 
     async def copy(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
         """Adds many rows to one of the store's tables."""

@@ -1,6 +1,7 @@
 """Statements that change traces, steps and calls. Each function is one transaction, and is safe to run twice."""
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from uuid import UUID
 
 from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
@@ -37,11 +38,12 @@ _ADD_TRACE = f"""WITH added AS (
         VALUES ({", ".join(f"%({name})s" for name in TRACE_COLUMNS)}, %(mark)s)
         ON CONFLICT (id) DO NOTHING RETURNING id)
     INSERT INTO $store.unindexed SELECT id FROM added"""
-_ADD_STEP = """SELECT $store.add_step(
-    %(id)s, %(trace_id)s, %(created_at)s, %(mark)s, %(thought)s, %(action)s, %(observation)s, %(metadata)s)"""
-_ADD_CALL = """SELECT $store.add_call(
-    %(id)s, %(step_id)s, %(created_at)s, %(duration_ms)s, %(tool_name)s, %(status)s, %(message_id)s, %(error)s,
-    %(arguments)s, %(result)s, %(touched_entities)s, %(metadata)s, %(observation)s, %(mark)s)"""
+# The arguments of the functions `add_step` and `add_call`, as far as they come from a row.
+_step_arguments = itemgetter("id", "trace_id", "created_at", "mark", "thought", "action", "observation", "metadata")
+_call_arguments = itemgetter(
+    *("id", "step_id", "created_at", "duration_ms", "tool_name", "status", "message_id", "error"),
+    *("arguments", "result", "touched_entities", "metadata"),
+)
 _UPDATE_TRACE = _update("traces", CHANGING_TRACE_FIELDS)
 _UPDATE_STEP = _update("steps", CHANGING_STEP_FIELDS)
 _UPDATE_CALL = _update("calls", CHANGING_CALL_FIELDS)
@@ -52,7 +54,7 @@ async def add_trace(db: Session, trace: ReasoningTrace, mark: str | None) -> Non
 
 
 async def add_step(db: Session, step: ReasoningStep, mark: str | None) -> ReasoningStep | None:
-    (number,) = await db.column(_ADD_STEP, **as_parameters(step_row(step)), mark=mark)
+    number = await db.call("add_step", *_step_arguments(as_parameters(step_row(step)) | {"mark": mark}))
     if number is None:
         return None
     step.step_number = number
@@ -60,7 +62,7 @@ async def add_step(db: Session, step: ReasoningStep, mark: str | None) -> Reason
 
 
 async def add_call(db: Session, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
-    (added,) = await db.column(_ADD_CALL, **as_parameters(call_row(call)), observation=observation, mark=mark)
+    added = await db.call("add_call", *_call_arguments(as_parameters(call_row(call))), observation, mark)
     return call if added else None
 
 
