@@ -35,7 +35,7 @@ with rm.connect_sync(url, embedder=None, timeout=0) as store:
     if work == "find":
         assert store.find("apples")
     else:
-        store.grade(store.list_traces()[0].id, False)"""
+        store.complete_trace(store.list_traces()[0].id, success=False, generate_step_embeddings=True)"""
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def pooled_url(postgres, pgbouncer, postgres_url):
         ("postgres", "find", "passages WHERE"),
         ("postgres", "find", "a copied row"),
         ("pooled", "find", "a copied row"),
-        ("pooled", "grade", "begin_change"),
+        ("pooled", "complete", "begin_change"),
     ],
 )
 @pytest.mark.postgres
@@ -81,7 +81,7 @@ async def test_a_client_that_is_always_slow_gets_through(postgres_url):
         return stored.model_copy(update={"outcome": "late"})
 
     async with connect(postgres_url, embedder=None, timeout=0) as store:
-        await engine_of(store).backend.update_trace(trace.id, slow_change, None)
+        await engine_of(store).backend.update_trace(trace.id, slow_change, "a mark, so that a lock is held")
         assert (await store.get_trace(trace.id)).outcome == "late" and len(attempts) > 1
 
 

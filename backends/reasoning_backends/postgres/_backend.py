@@ -147,6 +147,10 @@ class PostgresBackend(Backend):
         return await self._server.write_once(lambda db: writes.add_call(db, call, observation, mark))
 
     async def update_trace(self, trace_id: UUID, change: TraceChange, step_mark: str | None) -> ReasoningTrace | None:
+        if not step_mark and (
+            trace := await self._server.write_once(lambda db: writes.try_to_update_trace(db, trace_id, change))
+        ):
+            return trace
         return await self._server.write(lambda db: writes.update_trace(db, trace_id, change, step_mark))
 
     async def update_step(self, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:

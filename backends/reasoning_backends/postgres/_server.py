@@ -81,7 +81,7 @@ class Server:
         return await self._run(work, _BEGIN_READ)
 
     async def write_once(self, work: Work[T]) -> T:
-        """For a write of one statement, in one round trip."""
+        """For work in which only one statement writes, which needs no transaction around it."""
         return await self._write(work, begin=None)
 
     async def write(self, work: Work[T]) -> T:

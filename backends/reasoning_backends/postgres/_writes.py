@@ -15,6 +15,7 @@ from reasoning_memory.backend import (
     VectorPlan,
     call_row,
     needs_new_vector,
+    read_trace,
     step_row,
     trace_row,
 )
@@ -45,6 +46,11 @@ _call_arguments = itemgetter(
     *("arguments", "result", "touched_entities", "metadata"),
 )
 _UPDATE_TRACE = _update("traces", CHANGING_TRACE_FIELDS)
+# `xmin` names the transaction that last wrote a row. The update locks the trace, as `begin_change` would.
+_READ_TRACE_AND_VERSION = f"SELECT xmin::text, {', '.join(TRACE_COLUMNS)} FROM $store.traces WHERE id = %(id)s"
+_UPDATE_SAME_VERSION = f"""WITH updated AS ({_UPDATE_TRACE} AND xmin = %(version)s::xid RETURNING id)
+    INSERT INTO $store.unindexed SELECT id FROM updated
+    ON CONFLICT (trace_id) DO UPDATE SET change = excluded.change RETURNING true"""
 _UPDATE_STEP = _update("steps", CHANGING_STEP_FIELDS)
 _UPDATE_CALL = _update("calls", CHANGING_CALL_FIELDS)
 
@@ -66,6 +72,21 @@ async def add_call(db: Session, call: ToolCall, observation: str | None, mark: s
     return call if added else None
 
 
+async def try_to_update_trace(db: Session, trace_id: UUID, change: TraceChange) -> ReasoningTrace | None:
+    """The usual case of `update_trace`, in two round trips and with no lock held between them.
+
+    It writes nothing and gives None if the trace is gone, another write came between, or passages would have to go.
+    """
+    if not (rows := await db.rows(_READ_TRACE_AND_VERSION, id=trace_id)):
+        return None
+    version, *row = rows[0]
+    before = read_trace(dict(zip(TRACE_COLUMNS, row, strict=True)))
+    trace = change(before)
+    if _replaces_a_text(before, trace):
+        return None
+    return trace if await db.rows(_UPDATE_SAME_VERSION, **as_parameters(trace_row(trace)), version=version) else None
+
+
 async def update_trace(
     db: Session, trace_id: UUID, change: TraceChange, step_mark: str | None
 ) -> ReasoningTrace | None:
@@ -81,10 +102,14 @@ async def update_trace(
             id=trace_id,
             mark=step_mark,
         )
-    # A passage is a copy of a text, so it goes as soon as that text is replaced.
-    if before.outcome not in (None, trace.outcome) or before.lesson not in (None, trace.lesson):
+    if _replaces_a_text(before, trace):
         await delete_passages(db, "trace_id = %(id)s AND step_number IS NULL", id=trace_id)
     return trace
+
+
+def _replaces_a_text(before: ReasoningTrace, after: ReasoningTrace) -> bool:
+    """A passage is a copy of a text, so it must go as soon as that text is replaced."""
+    return before.outcome not in (None, after.outcome) or before.lesson not in (None, after.lesson)
 
 
 async def update_step(db: Session, step_id: UUID, change: StepChange, mark: str) -> ReasoningStep | None:
