@@ -33,6 +33,8 @@ SUITES = (
     "recall_quality",
     "recall_speed",
     "recall_scale",
+    "postgres_recall",
+    "bolt_recall",
     "lessons",
     "viewer",
     "overview",

@@ -108,6 +108,11 @@ class Neo4jServer:
         self.kill()
         raise RuntimeError(f"Neo4j did not start:\n{(self.home / 'output').read_text()[-3000:]}")
 
+    def stop(self):
+        """Lets it write everything to its files first."""
+        self._process.terminate()
+        self._process.wait()
+
     def kill(self):
         self._process.kill()
         self._process.wait()

@@ -11,6 +11,9 @@ class Proxy:
         self._clients = []
         self._dead = {}
         self._tasks = []
+        self._awaiting_reply = set()
+        #: How often the server has answered after a client had spoken.
+        self.round_trips = 0
         self.away = False
         #: The next reply that holds these bytes is lost, and its connection with it.
         self.lose_reply = None
@@ -48,9 +51,17 @@ class Proxy:
         from_server, server = await asyncio.open_connection(self._target.hostname, self._target.port)
         await asyncio.gather(self._pass_on(from_client, server, client), self._pass_on(from_server, client, client))
 
+    def _count(self, client, is_reply):
+        if not is_reply:
+            self._awaiting_reply.add(client)
+        elif client in self._awaiting_reply:
+            self._awaiting_reply.remove(client)
+            self.round_trips += 1
+
     async def _pass_on(self, reader, writer, client):
         with suppress(ConnectionError):
             while data := await reader.read(65536):
+                self._count(client, is_reply=writer is client)
                 if writer is client and self.lose_reply and self.lose_reply in data:
                     self.lose_reply = None
                     client.transport.abort()
