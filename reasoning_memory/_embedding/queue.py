@@ -93,10 +93,12 @@ class VectorQueue:
 
     async def flush_what_is_quick(self, progress: Progress | None = None) -> EmbedderId | None:
         """Embeds the tasks, and the rest only if it is little. `left_out` then says how many texts still wait."""
-        stored = await self.before_search(progress, Texts.TASKS)
         if self.embedder is None:
             return None
-        waiting = (await self._backend.backlog(1, "")).total + (await self._backend.backlog(1, PASSAGE_MARK)).total
+        stored, waiting = await self._all_waiting()
+        if waiting:
+            stored = await self.before_search(progress, Texts.TASKS)
+            _, waiting = await self._all_waiting()
         if 0 < waiting <= BATCH_SIZE and not self._backend.read_only:
             stored, waiting = await self.flush(progress), 0
         self.left_out = waiting
@@ -165,6 +167,11 @@ class VectorQueue:
     @cached_property
     def _batches(self) -> Batches:
         return Batches(self._backend, self.require_embedder())
+
+    async def _all_waiting(self) -> tuple[EmbedderId | None, int]:
+        """The store's embedder, and how many texts of every kind wait."""
+        rows, passages = await self._backend.backlog(1, ""), await self._backend.backlog(1, PASSAGE_MARK)
+        return rows.embedder, rows.total + passages.total
 
     def _marked(self, prefix: str) -> ReadBacklog:
         return lambda limit: self._backend.backlog(limit, prefix)

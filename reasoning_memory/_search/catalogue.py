@@ -25,17 +25,22 @@ _LARGEST_PAGE = 1000
 # In characters. A run of this size takes about 50 ms to index, and is indexed anew after each change.
 _LARGE_RUN = 200_000
 
-_is_advising = ContextVar("is_advising", default=False)
+#: Inside `advising`: the catalogues whose index this lookup has brought up to date, each with the user it was for.
+_updated_for_advice: ContextVar[set[tuple["Catalogue", str | None]] | None] = ContextVar("advice", default=None)
 
 
 @contextmanager
 def advising() -> Iterator[None]:
-    """Marks a lookup that an agent waits for. It does not index a large run until that has ended or been graded."""
-    token = _is_advising.set(True)
+    """Marks a lookup that an agent waits for.
+
+    It brings the index up to date once, however often it asks it. It does not index a large run until that has ended
+    or been graded.
+    """
+    token = _updated_for_advice.set(set())
     try:
         yield
     finally:
-        _is_advising.reset(token)
+        _updated_for_advice.reset(token)
 
 
 class Catalogue:
@@ -82,9 +87,9 @@ class Catalogue:
 
         With a `user`, other users' large runs are left waiting.
         """
-        index = self.backend.run_index
-        if index is None:
-            return None
+        index, updated = self.backend.run_index, _updated_for_advice.get()
+        if index is None or (self, user) in (updated or ()):
+            return index
         async with self._indexing:
             waiting = await index.waiting_runs()
             if waiting and self.backend.read_only:
@@ -96,6 +101,8 @@ class Catalogue:
                     for start in range(0, len(waiting), _RUNS_AT_ONCE):
                         progress(start, len(waiting))
                         await self._update(index, waiting[start : start + _RUNS_AT_ONCE], user)
+        if updated is not None:
+            updated.add((self, user))
         return index
 
     async def whole(self, ids: Sequence[UUID]) -> list[ReasoningTrace]:
@@ -144,9 +151,10 @@ class Catalogue:
         if small := [id for id in ids if id not in self._large]:
             await index.update(small)
         if large := [id for id in ids if id in self._large]:
+            is_advising = _updated_for_advice.get() is not None
             for trace in await self.backend.get_traces(large, with_steps=False):
                 under_way = trace.completed_at is None and trace.success is None and not trace.lesson
-                if user in (None, trace.user_identifier or "") and not (under_way and _is_advising.get()):
+                if user in (None, trace.user_identifier or "") and not (under_way and is_advising):
                     await index.update([trace.id])
 
     def _should_scan(self, query: TraceQuery, with_steps: bool) -> bool:

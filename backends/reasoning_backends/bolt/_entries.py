@@ -34,7 +34,8 @@ _STATE = f"""MATCH {STORE_NODE} RETURN
     {_count("(:ReasoningFacet)")} + {_count("(:ReasoningPassage)")} + {_count("(:ReasoningFailure)")}
         > {_count("()-[:INDEXED_AS]->()")},
     COLLECT {{ {_ENDED_UNSEEN} RETURN t.id }},
-    coalesce(store.endings_seen_until < datetime() - {_MARGIN}, true), toString(datetime())"""
+    coalesce(store.endings_seen_until < datetime() - {_MARGIN}, true), toString(datetime()),
+    COLLECT {{ MATCH (t:{UNINDEXED}) RETURN t.id }}"""
 
 _PATHS_TO_TRACE = {
     "ReasoningTrace": "WITH n AS t",
@@ -59,7 +60,9 @@ _STORE_ENTRIES = """UNWIND $entries AS entry MATCH (t:ReasoningTrace {id: entry.
 
 async def waiting_runs(server: Server) -> list[UUID]:
     """A read-only client cannot label what others wrote, so if there is any, it takes every trace as waiting."""
-    untracked, orphans, ended, long_unseen, now = (await server.run(_STATE))[0]
+    untracked, orphans, ended, long_unseen, now, labelled = (await server.run(_STATE))[0]
+    if not (untracked or orphans or ended or long_unseen):
+        return list(map(UUID, labelled))
     waiting = UNINDEXED
     if server.read_only:
         waiting = "ReasoningTrace" if untracked or ended else UNINDEXED
