@@ -183,8 +183,7 @@ class PostgresBackend(Backend):
         return await self._server.write(lambda db: writes.extend_trace(db, trace_id, change, steps, mark))
 
     async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
-        read = self._server.read if with_steps else self._server.read_once
-        return await read(lambda db: reads.traces_by_id(db, list(ids), with_steps))
+        return await self._server.read_once(lambda db: reads.traces_by_id(db, list(ids), with_steps))
 
     async def held_ids(self, ids: Sequence[UUID]) -> set[UUID]:
         return await self._server.read_once(lambda db: reads.held_ids(db, list(ids)))
@@ -251,13 +250,13 @@ class PostgresBackend(Backend):
         await self._server.write(lambda db: vector_rows.reset_vectors(db, embedder, mark))
 
     async def nearest_traces(self, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
-        return await self._server.read(lambda db: search.traces(db, query))
+        return await self._server.read(lambda db: search.traces(db, query), search.SETTINGS)
 
     async def similar_runs(self, query: VectorQuery) -> list[SimilarRun]:
-        return await self._server.read(lambda db: search.similar_runs(db, query))
+        return await self._server.read(lambda db: search.similar_runs(db, query), search.SETTINGS)
 
     async def nearest_steps(self, query: VectorQuery) -> list[ReasoningStepWithContext]:
-        return await self._server.read(lambda db: search.steps(db, query))
+        return await self._server.read(lambda db: search.steps(db, query), search.SETTINGS)
 
     async def close(self) -> None:
         await self._server.close()

@@ -1,6 +1,7 @@
 """Queries that turn rows into models."""
 
 from datetime import datetime
+from operator import attrgetter, itemgetter
 from typing import Any
 from uuid import UUID
 
@@ -18,6 +19,13 @@ TRACE_COLUMNS = ("id", *FIXED_TRACE_FIELDS, *CHANGING_TRACE_FIELDS, "generate_em
 STEP_COLUMNS = ("id", "trace_id", "step_number", "created_at", *CHANGING_STEP_FIELDS, "generate_embedding")
 CALL_COLUMNS = tuple(ToolCall.model_fields)
 _PAGE = 100
+# The joins match nothing, so each row has the columns of a trace, a step or a call, and nulls for the others.
+_WHOLE_TRACES = f"""WITH s AS (SELECT {", ".join(STEP_COLUMNS)} FROM $store.steps WHERE trace_id = ANY (%(ids)s))
+    SELECT * FROM (SELECT {", ".join(TRACE_COLUMNS)} FROM $store.traces WHERE id = ANY (%(ids)s)) t
+    FULL JOIN s ON false
+    FULL JOIN (SELECT call_number, {", ".join(CALL_COLUMNS)} FROM $store.calls
+        WHERE step_id = ANY (ARRAY(SELECT id FROM s))) c ON false"""
+_STEP_AT, _CALL_AT = len(TRACE_COLUMNS), len(TRACE_COLUMNS) + len(STEP_COLUMNS)
 
 
 async def traces(db: Session, clause: str, with_steps: bool, /, **parameters: Any) -> list[ReasoningTrace]:
@@ -30,7 +38,21 @@ async def traces(db: Session, clause: str, with_steps: bool, /, **parameters: An
 
 
 async def traces_by_id(db: Session, ids: list[UUID], with_steps: bool) -> list[ReasoningTrace]:
-    return await traces(db, "WHERE id = ANY (%(ids)s)", with_steps, ids=ids)
+    """In no order. It is one statement, also with steps."""
+    if not with_steps:
+        return await traces(db, "WHERE id = ANY (%(ids)s)", False, ids=ids)
+    found, their_steps, their_calls = [], [], []
+    for row in await db.rows(_WHOLE_TRACES, ids=ids):
+        if row[0] is not None:
+            found.append(read_trace(dict(zip(TRACE_COLUMNS, row[:_STEP_AT], strict=True))))
+        elif row[_STEP_AT] is not None:
+            their_steps.append(read_step(dict(zip(STEP_COLUMNS, row[_STEP_AT:_CALL_AT], strict=True))))
+        else:
+            their_calls.append(row[_CALL_AT:])
+    their_calls.sort(key=itemgetter(0))
+    attach_calls(their_steps, (read_call(dict(zip(CALL_COLUMNS, row[1:], strict=True))) for row in their_calls))
+    attach_steps(found, sorted(their_steps, key=attrgetter("step_number")))
+    return found
 
 
 async def steps(db: Session, column: str, ids: list[UUID]) -> list[ReasoningStep]:

@@ -22,7 +22,6 @@ from ._failure_index import PostgresFailureIndex
 from ._filters import run_size, selection
 from ._hashes import word_number
 from ._server import Server
-from ._session import Session
 
 _GROUPS = {
     None: "NULL::text",
@@ -33,11 +32,18 @@ _GROUPS = {
 }
 _METADATA_GROUP = "(SELECT facet FROM $store.run_facets WHERE trace_id = t.id AND name = %(group)s)"
 # BM25 with the textbook constants. There is one look-up for each word and weight, so no run's terms are read.
-_SCORES = """SELECT e.trace_id, sum(ln(1 + (total.runs - w.runs + 0.5)::float8 / (w.runs + 0.5)) * weight
-        / (weight + 1.2 * (0.25 + 0.75 * e.length::float8 * total.runs / total.length))) AS score
-    FROM $store.run_totals total, $store.word_totals w, generate_series(1, 7) AS weight,
-        LATERAL (SELECT trace_id, length FROM $store.run_entries WHERE terms @> ARRAY[8 * w.word + weight] OFFSET 0) e
-    WHERE w.word = ANY (%(words)s::bigint[]) GROUP BY e.trace_id"""
+# Best first, so that the filters are tested only until enough runs have passed.
+_SCORES = """SELECT e.trace_id, sum(rarity * weight / (weight + 1.2 * (0.25 + 0.75 * e.length * runs / total_length)))
+        AS score
+    FROM (SELECT word, total.runs::float8, total.length::float8 AS total_length,
+            ln(1 + (total.runs - w.runs + 0.5)::float8 / (w.runs + 0.5)) AS rarity
+        FROM $store.run_totals total, $store.word_totals w WHERE word = ANY (%(words)s::bigint[]) OFFSET 0) words,
+        generate_series(1, 7) AS weight,
+        LATERAL (SELECT trace_id, length::float8 FROM $store.run_entries
+            WHERE terms @> ARRAY[8 * word + weight] OFFSET 0) e
+    GROUP BY e.trace_id ORDER BY score DESC"""
+# The planner does not know that reading a run's terms costs far more than reading its row.
+_WORD_SETTINGS = ("enable_seqscan = off",)
 
 
 class PostgresRunIndex(RunIndex):
@@ -69,26 +75,17 @@ class PostgresRunIndex(RunIndex):
 
     async def best_by_words(self, tokens: Sequence[str], query: TraceQuery, limit: int) -> list[UUID]:
         where, parameters = selection(query)
-
-        async def best(db: Session) -> list[UUID]:
-            # The planner does not know that reading a run's terms costs far more than reading its row.
-            await db.script("SET LOCAL enable_seqscan = off")
-            return await db.column(
-                f"""SELECT t.id FROM ({_SCORES}) scores JOIN $store.traces t ON t.id = trace_id
-                WHERE {where} ORDER BY score DESC, t.started_at DESC LIMIT %(limit)s""",
-                **parameters,
-                words=list(map(word_number, tokens)),
-                limit=limit,
-            )
-
-        return await self._server.read(best)
+        sql = f"""SELECT t.id FROM ({_SCORES}) scores JOIN $store.traces t ON t.id = trace_id
+            WHERE {where} ORDER BY score DESC, t.started_at DESC LIMIT %(limit)s"""
+        parameters |= {"words": list(map(word_number, tokens)), "limit": limit}
+        return await self._server.read(lambda db: db.column(sql, **parameters), _WORD_SETTINGS)
 
     async def words_of(self, ids: Sequence[UUID]) -> dict[UUID, RunWords]:
         sql = "SELECT trace_id, words FROM $store.run_entries WHERE trace_id = ANY (%(ids)s)"
         return {id: RunWords(packed) for id, packed in await self._rows(sql, ids=list(ids))}
 
     async def nearest_runs(self, nearest: VectorQuery, query: TraceQuery) -> list[UUID]:
-        return await self._server.read(lambda db: search.runs(db, nearest, query))
+        return await self._server.read(lambda db: search.runs(db, nearest, query), search.SETTINGS)
 
     async def closeness(self, vector: Vector, ids: Sequence[UUID]) -> list[Closeness]:
         return await self._server.read_once(lambda db: search.closeness(db, vector, list(ids)))

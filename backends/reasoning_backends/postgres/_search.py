@@ -8,6 +8,7 @@ is repeated for about ten times as many. Rows with the same text share one vecto
 index. Vectors of over 4,000 dimensions get no index, and are all scored.
 """
 
+from collections.abc import Sequence
 from statistics import median
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -26,6 +27,8 @@ _SCORE_ALL_UP_TO = 2000
 _SPARE_CANDIDATES = 30
 _SPARE_CANDIDATES_IN_A_BURST = 400
 _SEARCH_WIDTH = 200
+#: For the transaction of a search. At the usual price of a page, the planner reads every trace to join a few thousand.
+SETTINGS = (f"hnsw.ef_search = {_SEARCH_WIDTH}", "hnsw.iterative_scan = relaxed_order", "random_page_cost = 1.1")
 
 # Every vector has unit length, and the operator gives the inner product with its sign turned.
 _COSINE = "-(v.embedding::$pgvector.vector OPERATOR($pgvector.<#>) %(vector)s::$pgvector.vector)"
@@ -39,13 +42,13 @@ class Neighbour(NamedTuple):
 
 
 async def traces(db: Session, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
-    hits = await _nearest(db, "trace", query, _filter_of(query))
+    hits = await _nearest(db, ["trace"], query, _filter_of(query))
     found = {trace.id: trace for trace in await reads.traces_by_id(db, [hit.id for hit in hits], with_steps=False)}
     return [(found[hit.id], hit.similarity) for hit in hits]
 
 
 async def similar_runs(db: Session, query: VectorQuery) -> list[SimilarRun]:
-    hits = await _nearest(db, "trace", query, _filter_of(query))
+    hits = await _nearest(db, ["trace"], query, _filter_of(query))
     ids = [hit.id for hit in hits]
     calls: dict[UUID, list[tuple[str, str]]] = {id: [] for id in ids}
     for id, tool_name, status in await db.rows(
@@ -64,7 +67,7 @@ async def similar_runs(db: Session, query: VectorQuery) -> list[SimilarRun]:
 
 
 async def steps(db: Session, query: VectorQuery) -> list[ReasoningStepWithContext]:
-    hits = await _nearest(db, "step", query, _filter_of(query))
+    hits = await _nearest(db, ["step"], query, _filter_of(query))
     found = {step.id: step for step in await reads.steps(db, "id", [hit.id for hit in hits])}
     parents = {trace.id: trace for trace in await reads.traces_by_id(db, [hit.trace_id for hit in hits], False)}
     return [
@@ -81,24 +84,26 @@ async def steps(db: Session, query: VectorQuery) -> list[ReasoningStepWithContex
 
 async def runs(db: Session, nearest: VectorQuery, query: TraceQuery) -> list[UUID]:
     """The trace of each of the nearest rows of each kind."""
-    return [hit.trace_id for kind in KINDS for hit in await _nearest(db, kind, nearest, query)]
+    return [hit.trace_id for hit in await _nearest(db, list(KINDS), nearest, query)]
 
 
 async def closeness(db: Session, vector: Vector, trace_ids: list[UUID]) -> list[Closeness]:
     # Another client may have reindexed with another size since the query was embedded.
+    # A subquery and not a join, which the planner would start by reading every vector.
     selects = [
-        f"""SELECT r.{columns.trace_id} AS trace_id, {columns.step_number} AS step_number, {_COSINE} AS cosine
-        FROM $store.{kind}s r JOIN $store.{kind}_vectors v ON v.id = r.vector_id
-        WHERE r.{columns.trace_id} = ANY (%(ids)s) AND cardinality(v.embedding) = {len(vector)}"""
+        f"""SELECT r.{columns.trace_id} AS trace_id, {columns.step_number} AS step_number,
+            (SELECT {_COSINE} FROM $store.{kind}_vectors v
+                WHERE v.id = r.vector_id AND cardinality(v.embedding) = {len(vector)}) AS cosine
+        FROM $store.{kind}s r WHERE r.{columns.trace_id} = ANY (%(ids)s) AND r.vector_id IS NOT NULL"""
         for kind, columns in KINDS.items()
     ]
     rows = await db.rows(
         f"""SELECT DISTINCT ON (trace_id) * FROM ({" UNION ALL ".join(selects)}) every_vector
-        ORDER BY trace_id, cosine DESC, step_number NULLS FIRST""",
+        ORDER BY trace_id, cosine DESC NULLS LAST, step_number NULLS FIRST""",
         vector=Reals(vector),
         ids=trace_ids,
     )
-    return list(map(Closeness._make, rows))
+    return [Closeness(id, step_number, cosine) for id, step_number, cosine in rows if cosine is not None]
 
 
 def _filter_of(query: VectorQuery) -> TraceQuery:
@@ -106,47 +111,56 @@ def _filter_of(query: VectorQuery) -> TraceQuery:
 
 
 async def _nearest(
-    db: Session, kind: str, query: VectorQuery, filters: TraceQuery, score_all_up_to: int = _SCORE_ALL_UP_TO
+    db: Session, kinds: Sequence[str], query: VectorQuery, filters: TraceQuery, score_all_up_to: int = _SCORE_ALL_UP_TO
 ) -> list[Neighbour]:
-    """Best first."""
+    """Kind by kind, and within each best first."""
     where, parameters = selection(filters)
-    ((dimensions, passing, *_),) = await db.rows(
-        f"""SELECT dimensions, (SELECT count(*) FROM (SELECT {_passing(kind, where)} LIMIT {score_all_up_to + 1}) few),
-            set_config('hnsw.ef_search', '{_SEARCH_WIDTH}', true),
-            set_config('hnsw.iterative_scan', 'relaxed_order', true),
-            -- The planner takes converting a vector to be free, and would sort them all rather than use the index.
-            set_config('enable_sort', 'off', true)
-        FROM $store.store_format""",
+    parameters |= {"vector": Reals(query.vector), "limit": query.limit}
+    size = len(query.vector)
+    every_kind = " UNION ALL ".join(_scoring_few(kind, where, size, score_all_up_to) for kind in kinds)
+    scored = await db.rows(
+        f"""SELECT dimensions, found.*,
+            -- For the walks that follow. The planner takes converting a vector to be free, and would sort them all.
+            (SELECT set_config('enable_sort', 'off', true))
+        FROM $store.store_format, ({every_kind}) found ORDER BY similarity DESC NULLS LAST, time DESC, found.id DESC""",
         **parameters,
     )
-    if dimensions not in (None, len(query.vector)):
+    if scored[0][0] not in (None, size):
         raise EmbedderMismatchError("Another client reindexed this store with another embedder during the search.")
-    if not passing:
-        return []
-    parameters |= {"vector": Reals(query.vector), "limit": query.limit}
-    rows = []
-    if passing > score_all_up_to and dimensions <= MOST_INDEXED_DIMENSIONS:
-        rows = await _through_index(db, kind, dimensions, where, parameters)
-    rows = rows or await _scoring_all(db, kind, where, parameters)
-    return [hit for hit in map(Neighbour._make, rows) if hit.similarity >= query.threshold]
+    hits: list[Neighbour] = []
+    for kind in kinds:
+        of_kind = [row for row in scored if row[1] == kind]
+        rows = [row[3:6] for row in of_kind if row[3] is not None]
+        if of_kind[0][2] > score_all_up_to:
+            rows = await _through_index(db, kind, size, where, parameters) if size <= MOST_INDEXED_DIMENSIONS else []
+            rows = rows or await db.rows(_best_of(f"({_passing(kind, where)})", kind), **parameters)
+        hits += (Neighbour(*row[:3]) for row in rows)
+    return [hit for hit in hits if hit.similarity >= query.threshold]
 
 
 def _passing(kind: str, where: str) -> str:
-    """From the rows that have a vector and whose trace passes, as `r`."""
-    if kind == "trace":
-        return f"FROM (SELECT * FROM $store.traces t WHERE {where}) r WHERE r.vector_id IS NOT NULL"
-    return f"FROM $store.{kind}s r JOIN $store.traces t ON t.id = r.trace_id WHERE r.vector_id IS NOT NULL AND {where}"
-
-
-async def _scoring_all(db: Session, kind: str, where: str, parameters: dict[str, Any]) -> list[Any]:
+    """Selects the rows that have a vector and whose trace passes."""
     columns = KINDS[kind]
-    return await db.rows(
-        f"""SELECT r.id, r.{columns.trace_id},
-            (SELECT {_SIMILARITY} FROM $store.{kind}_vectors v WHERE v.id = r.vector_id) AS similarity
-        {_passing(kind, where)}
-        ORDER BY similarity DESC NULLS LAST, r.{columns.time} DESC, r.id DESC LIMIT %(limit)s""",
-        **parameters,
-    )
+    select = f"SELECT r.id, r.{columns.trace_id} AS trace_id, r.{columns.time} AS time, r.vector_id"
+    if kind == "trace":
+        return f"{select} FROM (SELECT * FROM $store.traces t WHERE {where}) r WHERE r.vector_id IS NOT NULL"
+    return f"""{select} FROM $store.{kind}s r JOIN $store.traces t ON t.id = r.trace_id
+        WHERE r.vector_id IS NOT NULL AND {where}"""
+
+
+def _best_of(passing: str, kind: str, only_if: str = "true") -> str:
+    """Scores each of those rows, and selects the best."""
+    return f"""SELECT id, trace_id,
+            (SELECT {_SIMILARITY} FROM $store.{kind}_vectors v WHERE v.id = r.vector_id) AS similarity, time
+        FROM {passing} r WHERE {only_if} ORDER BY similarity DESC NULLS LAST, time DESC, id DESC LIMIT %(limit)s"""
+
+
+def _scoring_few(kind: str, where: str, dimensions: int, most: int) -> str:
+    """Selects the kind, how many rows pass (up to one more than `most`), and the best of them if they are few."""
+    are_few = f"(SELECT count(*) FROM few) <= {most} AND (SELECT dimensions FROM $store.store_format) = {dimensions}"
+    return f"""(WITH few AS MATERIALIZED ({_passing(kind, where)} LIMIT {most + 1})
+        SELECT '{kind}' AS kind, passing, best.* FROM (SELECT count(*) AS passing FROM few) counted
+        LEFT JOIN ({_best_of("few", kind, are_few)}) best ON true)"""
 
 
 async def _through_index(db: Session, kind: str, dimensions: int, where: str, parameters: dict[str, Any]) -> list[Any]:
@@ -157,7 +171,7 @@ async def _through_index(db: Session, kind: str, dimensions: int, where: str, pa
             return []
         # A long walk misses the most. If fewer rows pass than it went by, scoring them costs no more than it did.
         if max(places) > _SCORE_ALL_UP_TO and not await db.rows(
-            f"SELECT {_passing(kind, where)} OFFSET {max(places)} LIMIT 1", **parameters
+            f"{_passing(kind, where)} OFFSET {max(places)} LIMIT 1", **parameters
         ):
             return []
         if not _came_in_a_late_burst(places):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -76,9 +76,9 @@ class Server:
         """For work of one statement, which needs no transaction around it."""
         return await self._run(work, begin=None)
 
-    async def read(self, work: Work[T]) -> T:
-        """Several statements that see the store as of one moment."""
-        return await self._run(work, _BEGIN_READ)
+    async def read(self, work: Work[T], settings: Sequence[str] = ()) -> T:
+        """Several statements that see the store as of one moment. Each of the settings is "name = value"."""
+        return await self._run(work, "; SET LOCAL ".join([_BEGIN_READ, *settings]))
 
     async def write_once(self, work: Work[T]) -> T:
         """For work in which only one statement writes, which needs no transaction around it."""

@@ -46,7 +46,10 @@ class Session:
         cursors = self._connection.kept_cursors
         if function not in cursors:
             places = ", ".join(f"${number}" for number in range(1, len(arguments) + 1))
-            cursors[function] = AsyncRawCursor(self._connection), self._spelled_out(f"SELECT $store.{function}({places})")
+            cursors[function] = (
+                AsyncRawCursor(self._connection),
+                self._spelled_out(f"SELECT $store.{function}({places})"),
+            )
         cursor, statement = cursors[function]
         await cursor.execute(statement, arguments, binary=True)
         ((result,),) = await cursor.fetchall()
