@@ -72,16 +72,27 @@ class Searcher:
             for widened in (False, True):
                 size = candidates * (_WIDENING if widened else 1)
                 hits, lowest = (await self._server.run(from_index, candidates=size, **parameters))[0]
-                passed_the_threshold = widened and lowest is not None and lowest < query.threshold - _INDEX_ERROR
-                if len(hits) == query.limit or passed_the_threshold:
+                if lowest is None:  # No node of this kind has a vector.
+                    return []
+                if len(hits) == query.limit or (widened and lowest < query.threshold - _INDEX_ERROR):
                     return list(hits)
-        return [hit for (hit,) in await self._server.run(ranked, **parameters)]
+        scan = f"CALL () {{ {_start_of_scan(passing)} {ranked} }} RETURN collect(hit)"
+        return list((await self._server.run(scan, **parameters))[0][0])
 
     async def _is_large(self, kind: Kind) -> bool:
         count = f"MATCH (n:{kind.label}) RETURN count(n)"
         if kind not in self._large and (await self._server.run(count))[0][0] > _SCAN_UP_TO:
             self._large.add(kind)
         return kind in self._large
+
+
+def _start_of_scan(passing: TraceQuery) -> str:
+    """A trace's list of facets is in no index, so without a better filter the traces are found by a facet's nodes."""
+    if not passing.facets() or passing.session_id or passing.user_identifier:
+        return ""
+    return """MATCH (f:ReasoningFacet) USING INDEX f:ReasoningFacet(key, started_at)
+        WHERE f.key = $facets[0] AND f.started_at IS NOT NULL
+        MATCH (t)-[:INDEXED_AS]->(f) WITH DISTINCT t"""
 
 
 def _filters_of(query: VectorQuery) -> TraceQuery:
