@@ -27,8 +27,11 @@ _SCORE_ALL_UP_TO = 2000
 _SPARE_CANDIDATES = 30
 _SPARE_CANDIDATES_IN_A_BURST = 400
 _SEARCH_WIDTH = 200
-#: For the transaction of a search. At the usual price of a page, the planner reads every trace to join a few thousand.
-SETTINGS = (f"hnsw.ef_search = {_SEARCH_WIDTH}", "hnsw.iterative_scan = relaxed_order", "random_page_cost = 1.1")
+#: For the transaction of a search. Left to itself, the planner reads every trace to join a few thousand.
+SETTINGS = (
+    *(f"hnsw.ef_search = {_SEARCH_WIDTH}", "hnsw.iterative_scan = relaxed_order"),
+    *("enable_hashjoin = off", "enable_mergejoin = off", "random_page_cost = 1.1"),
+)
 
 # Every vector has unit length, and the operator gives the inner product with its sign turned.
 _COSINE = "-(v.embedding::$pgvector.vector OPERATOR($pgvector.<#>) %(vector)s::$pgvector.vector)"
