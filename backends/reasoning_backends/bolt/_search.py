@@ -71,6 +71,8 @@ class Searcher:
                 RETURN hits, lowest"""
             for widened in (False, True):
                 size = candidates * (_WIDENING if widened else 1)
+                if widened and await self._scan_is_shorter(kind, passing, size):
+                    break
                 hits, lowest = (await self._server.run(from_index, candidates=size, **parameters))[0]
                 if lowest is None:  # No node of this kind has a vector.
                     return []
@@ -78,6 +80,13 @@ class Searcher:
                     return list(hits)
         scan = f"CALL () {{ {_start_of_scan(passing)} {ranked} }} RETURN collect(hit)"
         return list((await self._server.run(scan, **parameters))[0][0])
+
+    async def _scan_is_shorter(self, kind: Kind, passing: TraceQuery, candidates: int) -> bool:
+        """Whether a scan is known to visit no more nodes than so many candidates from the index."""
+        if not (start := _start_of_scan(passing)):
+            return False
+        beyond = f"{start} MATCH {kind.path} RETURN true SKIP $candidates LIMIT 1"
+        return not await self._server.run(beyond, candidates=candidates, **conditions(passing)[1])
 
     async def _is_large(self, kind: Kind) -> bool:
         count = f"MATCH (n:{kind.label}) RETURN count(n)"
