@@ -64,7 +64,6 @@ nav:
       - server.md
       - http-api.md
       - backends.md
-      - embedding.md
       - upgrading.md
   - Reference:
       - reference/commands.md

@@ -22,7 +22,11 @@ _RUN_HERE = (LocalEmbedder, SentenceTransformerEmbedder)
 
 
 class Embedder(Protocol):
-    """Turns texts into vectors. A store remembers `name` and `dimensions`, and refuses any other."""
+    """Turns texts into vectors. A store remembers `name` and `dimensions`, and refuses any other.
+
+    A task is given as it is, and a step as `Thought: … Action: … Observation: …`, both cut to 8,000 characters. A
+    repeated text is embedded once. Its cosines are trusted in every language.
+    """
 
     @property
     def name(self) -> str:

@@ -1,4 +1,7 @@
-"""The default embedder: MiniLM on onnxruntime, loaded on first use and shared by the process."""
+"""The default embedder: MiniLM on onnxruntime, loaded on first use and shared by the process.
+
+Its revision is pinned, and onnxruntime's telemetry is turned off.
+"""
 
 import asyncio
 import os

@@ -43,6 +43,10 @@ async def reflect(
     With --teach it proposes a taught lesson for each subject with two or more failures, unless a lesson was taught from
     that subject before. The model sees one user's runs, and only that user is shown the proposal, as untrusted, until a
     person accepts it for everyone.
+
+    Otherwise it makes one request for each run, newest first, with that run and the same user's nearest success, each
+    cut to about 12,000 characters. It never replaces a lesson. A reply that is cut off, refused, empty or over 600
+    characters is not stored, and the command then exits non-zero.
     """
 
     def chosen_model() -> Model:
