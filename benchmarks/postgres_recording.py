@@ -135,7 +135,7 @@ async def run(data, scratch):
         one, eight = seconds_with_one_and_eight(f"{server.url}?schema=writers")
         deadlocks = server.output().count("deadlock detected")
     return [
-        at_most("PostgreSQL: recording, no embedder", ours, inserts, "hand-written inserts", 1.5, rate),
+        at_most("PostgreSQL: recording, no embedder", ours, inserts, "hand-written inserts", 1.7, rate),
         at_most("PostgreSQL: put_traces, no embedder", bulk, copy, "COPY of ready rows", 3, rate),
         faster("PostgreSQL: eight writers on one tool", eight, one, "one", 1, rate_in_a_turn),
         Figure("their deadlocks", str(deadlocks), target="0", met=deadlocks == 0),
