@@ -2,10 +2,13 @@
 This file only gathers the public names. `docs/contributing.md` shows the layers behind them.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
+# A coding agent runs `reasoning-memory hook` on every event, and most need none of these. So that process loads them on
+# first use. Any other loads them now, since its first use may be in an exit handler, where it is too late.
+if TYPE_CHECKING or sys.argv[1:2] != ["hook"]:
     from ._embedding.embedders import Embedder
     from ._model.effect import Comparison, Effect
     from ._model.errors import (
@@ -89,7 +92,7 @@ __all__ = [
     "migrate",
 ]
 
-# The modules above. They are loaded on first use, since a coding agent's hook mostly needs none of them.
+# The modules above, for a hook to load on first use.
 _MODULES = (
     "._embedding.embedders",
     "._model.effect",
@@ -108,8 +111,6 @@ _MODULES = (
 if not TYPE_CHECKING:  # A type checker would take this to mean that any name exists.
 
     def __getattr__(name: str) -> object:
-        if name == "backend":  # Earlier releases loaded it with this package.
-            return import_module(".backend", __name__)
         if name in __all__:
             for module in _MODULES:
                 if name in (found := vars(import_module(module, __name__))):

@@ -49,10 +49,10 @@ def test_events_that_need_nothing_from_the_store_load_nothing_of_it(session):
     code = """import json, sys
 from reasoning_memory._cli import entry
 from reasoning_memory.integrations._coding import events, hook, options
-for fields in json.loads(sys.argv[1]):
+for fields in json.loads(sys.argv[2]):
     hook.answer(options.parse(["codex"]), events.Event(fields))
 print({"asyncio", "dataclasses", "numpy", "pydantic", "typer"} & sys.modules.keys())"""
-    assert output_of(code, json.dumps(events)) == "set()\n"
+    assert output_of(code, "hook", json.dumps(events)) == "set()\n"
 
 
 @pytest.mark.parametrize(
