@@ -103,6 +103,7 @@ async def test_sixteen_clients_start_at_once_and_share_a_trace(bolt_url):
     assert cypher(bolt_url, "MATCH (s:ReasoningStep) RETURN count(s.embedding)") == [[160]]
 
 
+@pytest.mark.long
 async def test_an_index_that_cannot_be_made_yet_lets_writers_past(bolt_url):
     address, auth, database = connection(bolt_url)
     async with (
@@ -214,6 +215,7 @@ async def test_a_newer_graph_is_refused_untouched(bolt_url):
         wipe(bolt_url, schema=True)
 
 
+@pytest.mark.long
 def test_the_demo_runs_on_neo4j(bolt_url):
     assert "The reworded task recalled" in (
         shown := command("demo", "--store", bolt_url, name="reasoning-agent").stdout

@@ -71,6 +71,7 @@ async def test_others_go_on_while_a_client_is_stopped_and_it_recovers(route, wor
     assert sql(url, "SELECT success, runs FROM traces, run_totals") == [(work == "find", 1)]
 
 
+@pytest.mark.long
 async def test_a_client_that_is_always_slow_gets_through(postgres_url):
     await fill(postgres_url, [trace := made("s", "task")])
     attempts = []

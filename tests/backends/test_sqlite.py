@@ -105,6 +105,7 @@ async def test_deleted_text_leaves_the_file(by_command):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_search_among_50_000_vectors_is_full_and_right(monkeypatch):
     # A cache that is small enough to fill and start over.
     monkeypatch.setattr(_search, "VectorIndex", partial(_index.VectorIndex, cache_bytes=2**23))
@@ -179,7 +180,7 @@ def test_an_old_sqlite_is_named(monkeypatch):
 
 def test_not_even_the_hash_of_a_deleted_word_stays_in_the_file_or_a_backup():
     trace = made("s", "482071")
-    (token,) = set(RunEntry.of(trace).words.tokens().split())
+    tokens = set(RunEntry.of(trace).words.tokens().split())
     with connect_sync("runs.db", embedder=None) as store:
         store.put_traces([trace, made("s", "spared")])
         assert len(store.find("482071")) == 1
@@ -187,5 +188,6 @@ def test_not_even_the_hash_of_a_deleted_word_stays_in_the_file_or_a_backup():
         store.delete_trace(trace.id)
         command("backup", "backup.db", "--store", "runs.db")
     # The table leaves out the start that a token shares with the one before it.
-    holders = [name for name in ("before.db", "runs.db", "backup.db") if token[2:].encode() in Path(name).read_bytes()]
-    assert holders == ["before.db"]
+    files = {name: Path(name).read_bytes() for name in ("before.db", "runs.db", "backup.db")}
+    holders = [[name for name, content in files.items() if token[2:].encode() in content] for token in tokens]
+    assert holders == [["before.db"]] * 2  # The word, and the tag that says that the user said it.

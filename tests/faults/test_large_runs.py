@@ -57,6 +57,7 @@ def test_a_large_run_is_read_only_once_it_ends_and_only_for_its_user(store, resu
     assert store.recall("read the logs", user_identifier="ann", wait=False).trace_ids == [trace.id]
 
 
+@pytest.mark.long
 def test_all_of_a_huge_text_can_be_found_while_its_run_goes_on(store):
     trace = store.start_trace("s", "read the logs")
     result = f"opening {log_lines(0, 30_000)} buried K1NW8N C:\\logs\\a7 {log_lines(30_000, 30_000)} closing"
