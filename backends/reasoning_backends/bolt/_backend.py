@@ -7,6 +7,7 @@ from reasoning_memory import Capability, ReasoningStep, ReasoningStepWithContext
 from reasoning_memory.backend import Backend, Document, DocumentKey, Merge, ToolCounts, TraceQuery, Vector, VectorQuery
 from reasoning_memory.backend._documents import DocumentChange
 from reasoning_memory.backend._merging import StepChange, TraceChange
+from reasoning_memory.backend._queries import OPTIONAL_FILTERS
 
 from . import _documents as documents
 from . import _reads as reads
@@ -82,20 +83,7 @@ class BoltBackend(VectorMethods, Backend):
         self.read_only = server.read_only
         if server.has_our_indexes:
             self.run_index = BoltRunIndex(server, self._searcher)
-            self.applied_filters = frozenset(
-                {
-                    "status",
-                    "tool",
-                    "failed_tool",
-                    "metadata",
-                    "has_lesson",
-                    "tokens",
-                    "scope",
-                    "message_id",
-                    "lesson_id",
-                    "exclude_session",
-                }
-            )
+            self.applied_filters = frozenset(OPTIONAL_FILTERS)
 
     async def add_trace(self, trace: ReasoningTrace, mark: str | None) -> None:
         await writes.add_trace(self._server, trace, mark)

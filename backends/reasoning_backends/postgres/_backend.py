@@ -30,6 +30,7 @@ from reasoning_memory.backend import (
 )
 from reasoning_memory.backend._documents import DocumentChange
 from reasoning_memory.backend._merging import StepChange, TraceChange
+from reasoning_memory.backend._queries import OPTIONAL_FILTERS
 
 from . import _documents as documents
 from . import _leases as leases
@@ -111,20 +112,7 @@ class PostgresBackend(Backend):
         self.capabilities = frozenset(Capability) - ({Capability.SEARCH} if how_to_get_pgvector else set())
         if server.has_current_format:  # An older index is not used: the core then reads the runs themselves.
             self.run_index = PostgresRunIndex(server)
-            self.applied_filters = frozenset(
-                {
-                    "status",
-                    "tool",
-                    "failed_tool",
-                    "metadata",
-                    "has_lesson",
-                    "tokens",
-                    "scope",
-                    "message_id",
-                    "lesson_id",
-                    "exclude_session",
-                }
-            )
+            self.applied_filters = frozenset(OPTIONAL_FILTERS)
         self._server = server
         self._how_to_get_pgvector = how_to_get_pgvector
 

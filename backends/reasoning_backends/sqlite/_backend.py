@@ -26,6 +26,7 @@ from reasoning_memory.backend import (
 )
 from reasoning_memory.backend._documents import DocumentChange
 from reasoning_memory.backend._merging import StepChange, TraceChange
+from reasoning_memory.backend._queries import OPTIONAL_FILTERS
 from reasoning_memory.backend._sqlite_documents import change_documents, read_documents
 from reasoning_memory.backend.sqlite_file import IN_LIST, MEMORY, SqliteFile, list_parameter
 
@@ -67,20 +68,7 @@ class SqliteBackend(Backend):
         self._has_deleted_words = False
         if has_index:  # That of an older, read-only file is not used: the core then reads the runs themselves.
             self.run_index = SqliteRunIndex(writer, reader, lambda: self._searcher)
-            self.applied_filters = frozenset(
-                {
-                    "status",
-                    "tool",
-                    "failed_tool",
-                    "metadata",
-                    "has_lesson",
-                    "tokens",
-                    "scope",
-                    "message_id",
-                    "lesson_id",
-                    "exclude_session",
-                }
-            )
+            self.applied_filters = frozenset(OPTIONAL_FILTERS)
 
     async def add_trace(self, trace: ReasoningTrace, mark: str | None) -> None:
         await self._writer.write(lambda db: writes.add_trace(db, trace, mark))
