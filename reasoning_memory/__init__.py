@@ -116,6 +116,3 @@ if not TYPE_CHECKING:  # A type checker would take this to mean that any name ex
                 if name in (found := vars(import_module(module, __name__))):
                     return globals().setdefault(name, found[name])
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
