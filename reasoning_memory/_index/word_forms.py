@@ -37,4 +37,7 @@ def forms_of(word: str) -> tuple[str, ...]:
     bases = [stem, stem[:-1], stem[:-1] + "y"] if stem[-1] in "ie" else [stem]
     spellings = [base + ending for base in bases for ending in _ENDINGS]
     spellings += [stem + stem[-1] + ending for ending in _AFTER_A_DOUBLED_LETTER]
-    return tuple(dict.fromkeys([word, *(spelling for spelling in spellings if stem_of(spelling) == stem)]))
+    spellings = [spelling for spelling in spellings if len(spelling) <= _LONGEST]
+    stems = Stemmer.Stemmer("english", 0).stemWords(spellings)
+    with_that_stem = (spelling for spelling, its_stem in zip(spellings, stems, strict=True) if its_stem == stem)
+    return tuple(dict.fromkeys([word, *with_that_stem]))

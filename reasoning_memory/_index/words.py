@@ -23,6 +23,10 @@ _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 _WORD = re.compile(rf"[\w{_WITH_VOWEL_MARKS}]+")
 # A word, or words that are joined as in `sup-48207` or a path. An underscore has been made a hyphen by then.
 _COMPOUND = re.compile(rf"{_WORD.pattern}(?:[-./\\:@]+{_WORD.pattern})*")
+# Text in ASCII is cut into compounds several times as fast by this table, which leaves spaces between them.
+_ASCII_COMPOUNDS = "".join(
+    "-" if letter in "-_./\\:@" else letter if letter.isalnum() else " " for letter in map(chr, range(128))
+)
 # The accents of Latin, Greek and Cyrillic, the vowel points of Hebrew and Arabic, and the soft hyphen.
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670\u00ad]")
 # Unicode does not take these for a letter with an accent, though people who search do.
@@ -86,17 +90,22 @@ def count_words(text: str) -> Counter[str]:
     Joined words also give each neighbouring pair, such as "sup 48207", so that an identifier is a rare word although
     its parts are common. A script without spaces gives each character and each neighbouring pair.
     """
-    folded, words = fold(text), Counter[str]()
-    if not folded.isascii():
+    folded = fold(text)
+    words: dict[str, int] = {}
+    if folded.isascii():
+        compounds = folded.translate(_ASCII_COMPOUNDS).split()
+    else:
+        unspaced = Counter[str]()
         for run in _UNSPACED_RUN.findall(folded):
-            words.update(run)
-            words.update(first + second for first, second in pairwise(run))
-        folded = _UNSPACED_RUN.sub(" ", folded)
-    for compound, count in Counter(_COMPOUND.findall(folded.replace("_", "-"))).items():
+            unspaced.update(run)
+            unspaced.update(first + second for first, second in pairwise(run))
+        words.update(unspaced)
+        compounds = _COMPOUND.findall(_UNSPACED_RUN.sub(" ", folded).replace("_", "-"))
+    for compound, count in Counter(compounds).items():
         if compound.isalnum():
-            words[compound] += count
+            words[compound] = words.get(compound, 0) + count
             continue
         parts = _WORD.findall(compound)
         for word in (*parts, *map(" ".join, pairwise(parts))):
-            words[word] += count
-    return words
+            words[word] = words.get(word, 0) + count
+    return Counter(words)

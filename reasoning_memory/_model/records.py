@@ -28,6 +28,8 @@ def now() -> datetime:
 
 def as_utc(time: datetime) -> datetime:
     """A time with no zone is taken as UTC."""
+    if time.tzinfo is UTC:
+        return time
     try:
         return time.replace(tzinfo=UTC) if time.tzinfo is None else time.astimezone(UTC)
     except OverflowError:

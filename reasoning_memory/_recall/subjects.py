@@ -57,11 +57,16 @@ def has_subject(turn: str) -> bool:
 
 def is_only_small_talk(turn: str) -> bool:
     """True for "yes, go ahead", which means something else in each conversation. "What is 17 * 23?" has values."""
-    return not _without_small_talk(turn[:_LOOKED_AT])
+    text = turn[:_LOOKED_AT]
+    # Most turns show by their first few words that they are not.
+    if text.isascii() and any(word.isalpha() and word not in _SMALL_TALK for word in text.lower().split()):
+        return False
+    return not _without_small_talk(text)
 
 
 def _without_small_talk(text: str) -> list[str]:
-    return [word for word in count_words(_UNSPACED_SMALL_TALK.sub(" ", text)) if word not in _SMALL_TALK]
+    words = count_words(text if text.isascii() else _UNSPACED_SMALL_TALK.sub(" ", text))
+    return [word for word in words if word not in _SMALL_TALK]
 
 
 def from_latest_subject(turns: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """The lessons that runs carry, as `grade` left them."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from ..._index.failures import failures_of
 from ..._model.marker import without_marked
@@ -8,6 +9,9 @@ from ..._model.records import FAILED_STATUSES, LESSON_MODEL_KEY, ReasoningStep, 
 from ..pitfall_wording import failure_line
 from .advice import MOST_FOR_A_TASK, Advice, choose
 from .terms import terms_of
+
+# Like tasks are offered the same lessons again and again.
+_terms_of_note = lru_cache(maxsize=2048)(terms_of)
 
 
 def choose_notes(closest_first: Iterable[ReasoningTrace], shown: Sequence[Advice]) -> list[Advice]:
@@ -22,7 +26,7 @@ def note_of(trace: ReasoningTrace) -> Advice:
         trace.id,
         text,
         trace.graded_at or trace.started_at,
-        terms_of(text),
+        _terms_of_note(text),
         is_by_a_model=bool(trace.metadata.get(LESSON_MODEL_KEY)),
         remark=_last_error(trace),
     )
