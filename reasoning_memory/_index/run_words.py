@@ -4,7 +4,8 @@ import struct
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
-from itertools import compress
+from functools import cache
+from itertools import compress, repeat
 
 #: Stands among the words of a run that was too long for all of them to be indexed. No text gives this word.
 SHORTENED = "<shortened>"
@@ -43,16 +44,16 @@ class RunWords:
         size = len(packed) // _BYTES_FOR_A_WORD
         self._codes: tuple[int, ...] = struct.unpack_from(f"<{size}I", packed)
         self._in_request, self._in_rest = packed[4 * size : 5 * size], packed[5 * size :]
+        self._lengths = sum(self._in_request), sum(self._in_rest)
 
     def tokens(self) -> str:
         """The text for a full-text engine: a token of eight hexadecimal digits for each word, with spaces between.
 
         A word that the user said, or that occurs often, is repeated, so that the engine's own ranking favours it.
         """
-        tokens = []
-        for code, in_request, in_rest in zip(self._codes, self._in_request, self._in_rest, strict=True):
-            tokens += [token_of(code)] * (2 * min(in_request, 2) + min(in_rest, 2) or 1)
-        return " ".join(tokens)
+        tokens = struct.pack(f">{len(self._codes)}I", *self._codes).hex(" ", 4).split()
+        repeats = map(times_repeated, self._in_request, self._in_rest)
+        return "".join([f"{token} " * (times or 1) for token, times in zip(tokens, repeats, strict=True)]).rstrip()
 
     def occurrences(self, token: str) -> tuple[int, int]:
         """How often the token's word occurs in what the user said, and in the rest. A tag is once in the rest."""
@@ -65,7 +66,13 @@ class RunWords:
 
     def lengths(self) -> tuple[int, int]:
         """The number of words in what the user said, and in the rest."""
-        return sum(self._in_request), sum(self._in_rest)
+        return self._lengths
+
+
+@cache
+def times_repeated(in_request: int, in_rest: int) -> int:
+    """How often `RunWords.tokens` has the token of a word with these occurrences."""
+    return 2 * min(in_request, 2) + min(in_rest, 2)
 
 
 def request_codes(words: RunWords) -> frozenset[int]:
@@ -73,19 +80,28 @@ def request_codes(words: RunWords) -> frozenset[int]:
     return frozenset(compress(words._codes, words._in_request))
 
 
-def counts_among(words: RunWords, codes: frozenset[int]) -> dict[int, tuple[int, int]]:
-    """For each of the codes that the run has, how often it is in what the user said, and in the rest. A tag has 0."""
-    counts = {}
-    for code in codes.intersection(words._codes):
-        at = bisect_left(words._codes, code)
-        counts[code] = words._in_request[at], words._in_rest[at]
+def counts_among(words: RunWords, codes: frozenset[int]) -> list[tuple[int, int, int]]:
+    """Each of the codes that the run has, in order, with how often it is in what the user said and in the rest.
+
+    A tag has 0 for both.
+    """
+    held, in_request, in_rest = words._codes, words._in_request, words._in_rest
+    counts = []
+    for code in sorted(codes.intersection(held)):
+        at = bisect_left(held, code)
+        counts.append((code, in_request[at], in_rest[at]))
     return counts
+
+
+def count_held(words: RunWords, codes: frozenset[int]) -> int:
+    """How many of the codes the run has."""
+    return len(codes.intersection(words._codes))
 
 
 def pack_words(in_request: Mapping[str, int], in_rest: Mapping[str, int], tags: Iterable[str] = ()) -> RunWords:
     """Builds a `RunWords` from the count of each word in what the user said, and in the rest of the run."""
-    request = {word_code(word): count for word, count in in_request.items()}
-    rest = {word_code(word): count for word, count in in_rest.items()}
-    codes = sorted(request.keys() | rest.keys() | set(map(word_code, tags)))
-    counts = [min(part.get(code, 0), _MOST_COUNTED) for part in (request, rest) for code in codes]
-    return RunWords(struct.pack(f"<{len(codes)}I", *codes) + bytes(counts))
+    request, rest = (dict(zip(map(word_code, part), part.values(), strict=True)) for part in (in_request, in_rest))
+    codes = sorted({*request, *rest, *map(word_code, tags)})
+    counts = [*map(request.get, codes, repeat(0)), *map(rest.get, codes, repeat(0))]
+    capped = [count if count < _MOST_COUNTED else _MOST_COUNTED for count in counts]
+    return RunWords(struct.pack(f"<{len(codes)}I", *codes) + bytes(capped))

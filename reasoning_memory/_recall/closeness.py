@@ -8,7 +8,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .._embedding.english import count_english_words
-from .._index.run_words import token_for
+from .._index.run_words import count_held, token_for
 from .._model.records import ReasoningTrace
 from .._runtime.threads import in_thread
 from .._search.catalogue import Catalogue
@@ -132,6 +132,7 @@ async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dic
     doubtful = set() if count_english_words(text) else {id for id in relevance if relevance[id].cosine is None}
     spelling = _spelling_of(text) if doubtful else set()
     subject = _subject_tokens(text)
+    subject_codes = frozenset(int(token, 16) for token in subject)
 
     def is_close(trace: ReasoningTrace) -> bool:
         words = matches.words[trace.id]
@@ -141,7 +142,7 @@ async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dic
                 return True
         if trace.id not in strong:
             return False
-        if not subject or _share_held(words, subject) >= _SHARE_OF_SUBJECT:
+        if not subject or count_held(words, subject_codes) / len(subject_codes) >= _SHARE_OF_SUBJECT:
             return True
         # "I would like to" is the same in any request, and a run whose task is "yes" may have done anything.
         return not (is_doubtful or is_only_small_talk(trace.task))
@@ -174,11 +175,6 @@ def _is_strong(relevance: Relevance, words: RunWords, tokens: Sequence[str]) -> 
 def _share_said(words: RunWords, tokens: Sequence[str]) -> float:
     """The share of the task's words that the run's user said too."""
     return sum(words.occurrences(token)[0] > 0 for token in tokens) / len(tokens)
-
-
-def _share_held(words: RunWords, tokens: Sequence[str]) -> float:
-    """The share of the words that occur anywhere in the run."""
-    return sum(any(words.occurrences(token)) for token in tokens) / len(tokens)
 
 
 def _spelling_of(text: str) -> set[str]:

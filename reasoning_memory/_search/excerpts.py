@@ -2,10 +2,10 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
-from .._index.run_text import Piece, pieces_of, readings_of, shortened
+from .._index.run_text import Piece, pieces_of, plain_text, readings_of, shortened
 from .._index.words import count_words, find_whole, fold, position_before_folding
 from .._model.records import ReasoningTrace
 
@@ -14,6 +14,8 @@ _AFTER = 120
 _LENGTH = _BEFORE + _AFTER
 # What the user said shows the subject better than a long reply or result that has a word more.
 _WORTH_OUTSIDE_A_REQUEST = 0.6
+# Up to this length, a task is read on the event loop.
+_SHORT_TASK = 2000
 
 
 class Match(NamedTuple):
@@ -43,6 +45,19 @@ def best_match(
     if _weight_of(held[best], weights) < cosine / 2:
         best = max([piece for piece in pieces if piece.step_number == nearest_step] or pieces, key=share)
     return around(best, *_densest_place(fold(best.text), held[best], weights))
+
+
+def match_in_task(
+    task: str, stems: Set[str], weights: Mapping[str, tuple[str, float]], cosine: float, nearest_step: int | None
+) -> Match | None:
+    """What `best_match` would give, if the task has all the `stems` of its run. The steps need no reading then."""
+    if len(task) > _SHORT_TASK or not (piece := Piece(plain_text(task), is_request=True)).text:
+        return None
+    held = sorted(count_words(piece.text).keys() & weights.keys())
+    is_nearer_in_a_step = nearest_step is not None and _weight_of(held, weights) < cosine / 2
+    if is_nearer_in_a_step or not stems <= {weights[form][0] for form in held}:
+        return None
+    return around(piece, *_densest_place(fold(piece.text), held, weights))
 
 
 def _weight_of(forms: Iterable[str], weights: Mapping[str, tuple[str, float]]) -> float:

@@ -1,7 +1,6 @@
 """`find`: the runs that match a query, by their words and by their meaning."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from uuid import UUID
 
 from .._index.literals import Literal, is_spelled_as_code, literal_of
@@ -9,7 +8,7 @@ from .._model.records import Hit, ReasoningTrace
 from .._runtime.threads import in_thread
 from ..backend import TraceQuery
 from .catalogue import Catalogue
-from .excerpts import Match, best_match
+from .excerpts import Match, best_match, match_in_task
 from .holding import HolderSearch
 from .lookup import Matches
 from .matching import Matcher
@@ -25,7 +24,7 @@ class Finder:
         self._matcher = matcher
 
     async def find(self, text: str, limit: int, query: TraceQuery, wait: bool) -> list[Hit]:
-        """The best runs that pass the query's filters. Their traces have their steps."""
+        """The best runs that pass the query's filters. Their traces may have their steps."""
         ranking = SubjectRanking(text)
         if not ranking.tokens or not limit:
             return []
@@ -44,21 +43,33 @@ class Finder:
         hits = [_hit_of_holder(holder, scores.pop(holder.trace.id, 0)) for holder in holders]
         hits.sort(key=lambda hit: hit.score, reverse=True)
         if len(hits) < limit and (best := await self._best_traces(scores, limit - len(hits))):
-            hits += await in_thread(partial(_with_excerpts, best, matches, ranking))
+            hits += await self._with_excerpts(best, matches, ranking)
         return hits[:limit]
 
     async def _best_traces(self, scores: Mapping[UUID, float], limit: int) -> list[ReasoningTrace]:
-        """Reads the `limit` best runs whole. Among equal scores, the newer run comes first."""
-        backend = self._catalogue.backend
+        """The `limit` best runs, without their steps. Among equal scores, the newer run comes first."""
         lowest = min(sorted(scores.values(), reverse=True)[:limit], default=0)
         ids = [id for id, score in scores.items() if score >= lowest]
+        traces = await self._catalogue.backend.get_traces(ids, with_steps=False) if ids else []
+        return sorted(traces, key=lambda trace: (scores[trace.id], trace.started_at, trace.id), reverse=True)[:limit]
 
-        def in_order(traces: list[ReasoningTrace]) -> list[ReasoningTrace]:
-            return sorted(traces, key=lambda trace: (scores[trace.id], trace.started_at, trace.id), reverse=True)
+    async def _with_excerpts(
+        self, traces: Sequence[ReasoningTrace], matches: Matches, ranking: SubjectRanking
+    ) -> list[Hit]:
+        weights = ranking.weights_of_forms()
+        found: dict[UUID, Match | None] = {}
+        for trace in traces:
+            _, _, cosine, step_number = matches.relevance[trace.id]
+            stems = ranking.stems_in(matches.words[trace.id])
+            found[trace.id] = match_in_task(trace.task, stems, weights, cosine or 0, step_number)
 
-        if len(ids) > limit:
-            ids = [trace.id for trace in in_order(await backend.get_traces(ids, with_steps=False))[:limit]]
-        return in_order(await self._catalogue.whole(ids))
+        def in_whole_run(trace: ReasoningTrace) -> Match:
+            _, _, cosine, step_number = matches.relevance[trace.id]
+            return best_match(trace, weights, cosine or 0, step_number)
+
+        if whole := await self._catalogue.whole([id for id, match in found.items() if match is None]):
+            found |= await in_thread(lambda: {trace.id: in_whole_run(trace) for trace in whole})
+        return [_hit(trace, matches.relevance[trace.id].score, match) for trace in traces if (match := found[trace.id])]
 
 
 def _is_meant_exactly(literal: Literal, holders: Sequence[Holder]) -> bool:
@@ -71,15 +82,6 @@ def _hit_of_holder(holder: Holder, ranked_score: float) -> Hit:
     """The scores above those of ranked runs are cut into a band for each place. The ranking gives the order in each."""
     band = (1 - HIGHEST_RANKED) / len(Place)
     return _hit(holder.trace, round(HIGHEST_RANKED + band * (holder.place + ranked_score), 8), holder.match)
-
-
-def _with_excerpts(traces: Sequence[ReasoningTrace], matches: Matches, ranking: SubjectRanking) -> list[Hit]:
-    hits, weights = [], ranking.weights_of_forms()
-    for trace in traces:
-        relevance = matches.relevance[trace.id]
-        match = best_match(trace, weights, relevance.cosine or 0, relevance.step_number)
-        hits.append(_hit(trace, relevance.score, match))
-    return hits
 
 
 def _hit(trace: ReasoningTrace, score: float, match: Match) -> Hit:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
-from .._index.run_words import SHORTENED, token_for
+from .._index.run_words import SHORTENED, count_held, token_for, word_code
 from .._index.tags import call_tag
 from .._model.records import ReasoningTrace
 from .._runtime.threads import in_thread
@@ -51,8 +51,9 @@ class HolderSearch:
         if not matches.counts.of(tokens[0]):
             return []
         await self._read_calls(limit)
-        by_score = sorted(matches.relevance, key=lambda id: (matches.relevance[id].score, id), reverse=True)
-        likely = [id for id in by_score if all(any(matches.words[id].occurrences(token)) for token in tokens)]
+        codes = frozenset(map(word_code, self._needle.words))
+        likely = [id for id in matches.relevance if count_held(matches.words[id], codes) == len(codes)]
+        likely.sort(key=lambda id: (matches.relevance[id].score, id), reverse=True)
         if await self._read_until_enough(likely, limit):
             return self._holders()
         with_words = replace(self._query, tokens=tuple(tokens[:_RAREST_WORDS]), limit=_MOST_READ + 1)

@@ -110,10 +110,10 @@ class TaskRanking(Ranking):
 
     def by_words(self, words: RunWords, average_lengths: tuple[float, float]) -> float:
         request_worth, rest_worth = self._BM25.worth_of_fields(words, average_lengths)
-        return math.fsum(
-            self._weights[code] * self._BM25.saturated(in_request * request_worth + in_rest * rest_worth)
-            for code, (in_request, in_rest) in counts_among(words, self._codes).items()
-        )
+        score, saturated = 0.0, self._BM25.saturated
+        for code, in_request, in_rest in counts_among(words, self._codes):
+            score += self._weights[code] * saturated(in_request * request_worth + in_rest * rest_worth)
+        return score
 
     def score(self, by_words: float, cosine: float | None) -> float:
         return round(by_words if cosine is None else (by_words + max(cosine, 0)) / 2, 6)

@@ -1,6 +1,5 @@
 """The ranking of `find`, in which a query's subject decides."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from .._embedding.english import count_english_words
@@ -57,10 +56,10 @@ class SubjectRanking(Ranking):
             forms = forms_of(word) if worth > FILLER else (word,)
             self._terms[stem_of(word)] = earlier._replace(forms=(*earlier.forms, *forms))
         self._subject = {stem: term for stem, term in self._terms.items() if term.worth > FILLER}
-        tags = [tag(term.word) for term in self._subject.values() for tag in (said_tag, tool_name_tag)]
-        self.tokens = list(map(token_for, [*description.worth, *tags]))
+        said, named = ([tag(term.word) for term in self._subject.values()] for tag in (said_tag, tool_name_tag))
+        self.tokens = list(map(token_for, [*description.worth, *said, *named]))
         self._stems = {word_code(form): stem for stem, term in self._terms.items() for form in term.forms}
-        self._codes = frozenset(self._stems).union(map(word_code, tags))
+        self._codes = frozenset(self._stems).union(map(word_code, named))
         length = sum(term.worth for term in self._terms.values())
         growth = (_WEIGHT_OF_MANY_WORDS - _WEIGHT_OF_FEW_WORDS) * length / (length + _HALF_WAY)
         self._weight_of_words = _WEIGHT_OF_FEW_WORDS + growth
@@ -85,14 +84,16 @@ class SubjectRanking(Ranking):
 
     def by_words(self, words: RunWords, average_lengths: tuple[float, float]) -> float:
         request_worth, rest_worth = _BM25.worth_of_fields(words, average_lengths)
-        frequencies = defaultdict[str, float](float)
-        parts = []
-        for code, (in_request, in_rest) in sorted(counts_among(words, self._codes).items()):
-            if code in self._stems:
-                frequencies[self._stems[code]] += in_request * request_worth + in_rest * rest_worth
-            elif code in self._tool_name_weights:
-                parts.append(self._tool_name_weights[code])
-        return sum(parts) + sum(self._weights[stem] * _BM25.saturated(count) for stem, count in frequencies.items())
+        frequencies: dict[str, float] = {}
+        score = 0.0
+        for code, in_request, in_rest in counts_among(words, self._codes):
+            if (stem := self._stems.get(code)) is not None:
+                frequencies[stem] = frequencies.get(stem, 0) + in_request * request_worth + in_rest * rest_worth
+            else:
+                score += self._tool_name_weights.get(code, 0)
+        for stem, frequency in frequencies.items():
+            score += self._weights[stem] * _BM25.saturated(frequency)
+        return score
 
     def score(self, by_words: float, cosine: float | None) -> float:
         if cosine is None:
@@ -107,6 +108,10 @@ class SubjectRanking(Ranking):
     def other_forms(self) -> list[str]:
         forms = dict.fromkeys(form for term in self._subject.values() for form in term.forms)
         return [token for token in map(token_for, forms) if token not in self.tokens][:_MOST_OTHER_FORMS]
+
+    def stems_in(self, words: RunWords) -> set[str]:
+        """The stems of those of the query's words that the run holds, in any form."""
+        return {self._stems[code] for code, _, _ in counts_among(words, self._codes) if code in self._stems}
 
     def weights_of_forms(self) -> dict[str, tuple[str, float]]:
         """For each form of each word, its stem and that stem's share of the query."""

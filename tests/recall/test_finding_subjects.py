@@ -163,3 +163,15 @@ def test_tags_add_no_length_and_are_read_back_from_the_packed_words():
     words = RunWords(RunEntry.of(calling("Cancelled twice")).words.packed)
     assert words.lengths() == (2, 0)
     assert any(words.occurrences(tag := token_for(said_tag("cancel")))) and tag in words.tokens().split()
+
+
+async def test_an_excerpt_comes_from_the_task_only_if_no_step_has_more_of_the_query():
+    whole_in_task = calling("Please refund my broken kettle", call("look", result="refund: kettle"))
+    more_in_step = calling("A kettle", call("look", result="The refund for the broken kettle was sent"))
+    async with connect(":memory:", embedder=None) as store:
+        await store.put_traces([whole_in_task, more_in_step])
+        hits = {hit.trace.id: (hit.step_number, hit.excerpt) for hit in await store.find("kettle refunds broken")}
+    assert hits == {
+        whole_in_task.id: (None, "Please refund my broken kettle"),
+        more_in_step.id: (1, "The refund for the broken kettle was sent"),
+    }
