@@ -5,24 +5,26 @@ that the example's call has too, an argument's name or a value, and no call with
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from .._index.facets import canonical
 from .._index.run_text import plain_text
 from .._index.words import find_whole
-from .._model.records import FAILED_STATUSES, ReasoningTrace, ToolCall, ToolCallStatus, calls_of
+from .._model.records import FAILED_STATUSES, ReasoningTrace, ToolCall, ToolCallStatus
 from .._search.catalogue import Catalogue
-from ..backend import TraceQuery
+from ..backend import CallInRun, TraceQuery
 
 # For each tool, only this many of the newest runs in which it failed are read, and of those that called it since.
 _FAILING_RUNS = 5
 _LATER_RUNS = 10
 _ERROR_LOOKED_AT = 1000
 _SHORTEST_NAMED_VALUE = 4
+_EVER, _NEVER = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 _PASSING_TROUBLE = re.compile(
     r"time[d ]*out|try again|retry|temporar|rate.?limit|too many|busy|unavailable|overload|\b(429|50[0234])\b", re.I
@@ -38,55 +40,67 @@ _GONE = r"(?:renamed|removed|deprecated|no longer|unexpected|not (?:allowed|perm
 class _Use(NamedTuple):
     """A call, with its place in time."""
 
-    when: tuple[datetime, int]
+    when: tuple[datetime, UUID, int]
     run: UUID
     call: ToolCall
+    #: "" if it did not fail.
+    error: str
 
 
 class OutdatedCalls:
-    """Serves one recall. It reads a run at most once, and only if a tool of an example failed in it later."""
+    """Serves one recall. Of a tool's later calls, it reads at first only those in the runs where it failed."""
 
     def __init__(self, catalogue: Catalogue, among: TraceQuery) -> None:
         self._catalogue = catalogue
         # What failed in the current session is the freshest evidence of all.
         self._among = replace(among, exclude_session=None)
-        self._pages: dict[tuple[str, bool], list[ReasoningTrace]] = {}
-        self._runs: dict[UUID, ReasoningTrace] = {}
+        self._uses: dict[tuple[str, bool], list[_Use]] = {}
+        #: From when on each of those lists is complete.
+        self._read_from: dict[tuple[str, bool], datetime] = {}
 
     async def of(self, example: ReasoningTrace, calls: Sequence[ToolCall]) -> set[UUID]:
         """The ids of those of the example's `calls` that would probably fail today."""
-        outdated = set()
-        for tool in {call.tool_name for call in calls}:
-            uses = await self._uses_after(example, tool, failing=True)
-            suspects = [call for call in calls if call.tool_name == tool and _may_be_outdated(call, uses)]
-            if suspects:
-                both = {use.call.id: use for use in uses + await self._uses_after(example, tool, failing=False)}
-                uses = sorted(both.values(), key=lambda use: use.when)
-                outdated |= {call.id for call in suspects if _is_outdated(call, uses)}
-        return outdated
+        failing = await self._uses_after(example, calls, failing=True)
+        suspects = [call for call in calls if _may_be_outdated(call, failing[call.tool_name])]
+        latest = await self._uses_after(example, suspects, failing=False)
+        uses = {tool: _in_order({use.call.id: use for use in failing[tool] + latest[tool]}.values()) for tool in latest}
+        return {call.id for call in suspects if _is_outdated(call, uses[call.tool_name])}
 
-    async def _uses_after(self, example: ReasoningTrace, tool: str, failing: bool) -> list[_Use]:
-        if (tool, failing) not in self._pages:
-            query = (
-                replace(self._among, failed_tool=tool, limit=_FAILING_RUNS)
+    async def _uses_after(
+        self, example: ReasoningTrace, calls: Sequence[ToolCall], failing: bool
+    ) -> dict[str, list[_Use]]:
+        """By tool, in order."""
+        tools, start = {call.tool_name for call in calls}, example.started_at
+        if unread := [tool for tool in tools if self._read_from.get((tool, failing), _NEVER) > start]:
+            later = replace(self._among, since=start)
+            queries = [
+                replace(later, failed_tool=tool, limit=_FAILING_RUNS)
                 if failing
-                else replace(self._among, tool=tool, limit=_LATER_RUNS)
-            )
-            self._pages[tool, failing] = await self._catalogue.page(query, with_steps=False)
-        ids = [trace.id for trace in self._pages[tool, failing] if trace.started_at > example.started_at]
-        self._runs |= {run.id: run for run in await self._catalogue.whole([id for id in ids if id not in self._runs])}
-        return [
-            _Use((run.started_at, position), run.id, call)
-            for run in (self._runs[id] for id in ids if id in self._runs)
-            for position, call in enumerate(calls_of(run))
-            if call.tool_name == tool
-        ]
+                else replace(later, tool=tool, limit=_LATER_RUNS)
+                for tool in unread
+            ]
+            for tool, found in zip(unread, await self._catalogue.calls_to_tools(queries), strict=True):
+                self._uses[tool, failing] = _in_order(_as_uses(found))
+                is_full = len({call.trace_id for call in found}) == queries[0].limit
+                self._read_from[tool, failing] = _EVER if is_full else start
+        return {tool: [use for use in self._uses[tool, failing] if use.when[0] > start] for tool in tools}
+
+
+def _as_uses(calls: Sequence[CallInRun]) -> Iterator[_Use]:
+    made = Counter[UUID]()
+    for run, started_at, call in calls:
+        made[run] += 1
+        yield _Use((started_at, run, made[run]), run, call, _error_of(call))
+
+
+def _in_order(uses: Iterable[_Use]) -> list[_Use]:
+    return sorted(uses, key=lambda use: use.when)
 
 
 def _may_be_outdated(call: ToolCall, uses: Sequence[_Use]) -> bool:
     """Whether the runs in which its tool failed give a reason to read those in which it worked."""
-    errors = [_error_of(use) for use in uses if use.call.status in FAILED_STATUSES]
-    return _is_outdated(call, uses) or any(map(_ABOUT_ARGUMENTS.search, errors))
+    errors = [use.error for use in uses if use.error]
+    return bool(uses) and (any(map(_ABOUT_ARGUMENTS.search, errors)) or _is_outdated(call, uses))
 
 
 def _is_outdated(call: ToolCall, uses: Sequence[_Use]) -> bool:
@@ -99,14 +113,14 @@ def _is_outdated(call: ToolCall, uses: Sequence[_Use]) -> bool:
 def _lasts(failures: Sequence[_Use]) -> bool:
     """One failure shows that a call no longer works, unless it is of a kind that passes."""
     return len({use.run for use in failures}) > 1 or any(
-        use.call.status != ToolCallStatus.TIMEOUT and not _PASSING_TROUBLE.search(_error_of(use)) for use in failures
+        use.call.status != ToolCallStatus.TIMEOUT and not _PASSING_TROUBLE.search(use.error) for use in failures
     )
 
 
 def _name_is_gone(name: str, uses: Sequence[_Use]) -> bool:
     quoted = rf"(?<!\w){re.escape(name)}(?!\w)"
     for failure in _failures_since_success([use for use in uses if name in use.call.arguments]):
-        error, given = _error_of(failure), failure.call.arguments
+        error, given = failure.error, failure.call.arguments
         refused = rf"{_NOT_KNOWN} {_ARGUMENT}\W+{quoted}|{quoted}\W+(?:(?:is|was|has|been|extra inputs are) )*{_GONE}"
         if re.search(refused, error, re.IGNORECASE):
             return True
@@ -123,7 +137,7 @@ def _value_is_gone(name: str, value: Any, uses: Sequence[_Use]) -> bool:
     if not isinstance(value, str) or len(value) < _SHORTEST_NAMED_VALUE:
         return False
     failures = _failures_since_success([use for use in uses if use.call.arguments.get(name) == value])
-    naming = [use for use in failures if find_whole(value, _error_of(use)) >= 0]
+    naming = [use for use in failures if find_whole(value, use.error) >= 0]
     return len({use.run for use in naming}) > 1 or any(
         canonical(arguments | {name: value}) == canonical(failure.call.arguments)
         for failure in naming
@@ -136,7 +150,7 @@ def _failures_since_success(uses: Sequence[_Use]) -> list[_Use]:
     for use in uses:
         if use.call.status == ToolCallStatus.SUCCESS:
             failures.clear()
-        elif use.call.status in FAILED_STATUSES and not _DONE_ALREADY.search(_error_of(use)):
+        elif use.call.status in FAILED_STATUSES and not _DONE_ALREADY.search(use.error):
             failures.append(use)
     return failures
 
@@ -145,5 +159,5 @@ def _worked_after(failure: _Use, uses: Sequence[_Use]) -> Iterator[dict[str, Any
     return (use.call.arguments for use in uses if use.when > failure.when and use.call.status == ToolCallStatus.SUCCESS)
 
 
-def _error_of(use: _Use) -> str:
-    return plain_text(use.call.error or use.call.result)[:_ERROR_LOOKED_AT]
+def _error_of(call: ToolCall) -> str:
+    return plain_text(call.error or call.result)[:_ERROR_LOOKED_AT] if call.status in FAILED_STATUSES else ""

@@ -10,9 +10,9 @@ from typing import Any
 from uuid import UUID
 
 from .._embedding.queue import VectorQueue
-from .._model.records import Capability, ReasoningTrace
+from .._model.records import Capability, ReasoningTrace, calls_of
 from .._runtime.progress import ShowProgress, log_if_long
-from ..backend import Backend, FailureIndex, RunIndex, TraceQuery
+from ..backend import Backend, CallInRun, FailureIndex, RunIndex, TraceQuery
 from ..backend._overrides import implements
 from ..backend._queries import LATER_FILTERS, OPTIONAL_FILTERS
 from .filters import Keep, passes
@@ -72,7 +72,7 @@ class Catalogue:
         if self.backend.run_index is None:
             return query
         dropped: dict[str, Any] = dict.fromkeys(set(LATER_FILTERS) - self.backend.applied_filters)
-        return replace(query, **dropped)
+        return replace(query, **dropped) if dropped else query
 
     async def failure_index(self, user: str | None) -> FailureIndex:
         """The failures for one lookup among this user's runs: the backend's own, brought up to date, or else a scan."""
@@ -126,6 +126,24 @@ class Catalogue:
                 if len(found) == wanted:
                     break
         return found[query.offset :]
+
+    async def calls_to_tools(self, queries: Sequence[TraceQuery]) -> list[list[CallInRun]]:
+        """As `FailureIndex.calls_to_tools`, for any backend. The queries differ only in their tool."""
+        if await self._as_applied(queries[0]) == queries[0]:
+            index = await self.failure_index(queries[0].user_identifier)
+            if (found := await index.calls_to_tools(queries)) is not None:
+                return found
+        pages = [await self.page(query, with_steps=False) for query in queries]
+        runs = {trace.id: trace for trace in await self.whole(list({trace.id for page in pages for trace in page}))}
+        return [
+            [
+                CallInRun(trace.id, trace.started_at, call)
+                for trace in page
+                for call in (calls_of(runs[trace.id]) if trace.id in runs else ())
+                if call.tool_name == (query.tool or query.failed_tool)
+            ]
+            for query, page in zip(queries, pages, strict=True)
+        ]
 
     async def every(
         self, query: TraceQuery, with_steps: bool, keep: Keep | None = None
@@ -181,7 +199,7 @@ class Catalogue:
         if applied and self.backend.run_index is not None and await self.current_index(query.user_identifier) is None:
             applied = set()
         dropped: dict[str, Any] = dict.fromkeys(asked - applied)
-        return replace(query, **dropped)
+        return replace(query, **dropped) if dropped else query
 
     async def _in_pages(
         self, query: TraceQuery, with_steps: bool, first_page: int

@@ -15,7 +15,7 @@ from .._runtime.retry import check_timeout, retrying
 from .._runtime.urls import sqlite_path
 from ._backend import Backend
 from ._documents import Document, DocumentKey
-from ._failure_index import FailureIndex, FailureQuery
+from ._failure_index import CallInRun, FailureIndex, FailureQuery
 from ._merging import Merge, MergePlan
 from ._paging import scan_pages
 from ._queries import SimilarRun, ToolCounts, TraceQuery, VectorQuery
@@ -43,6 +43,7 @@ __all__ = [
     "PASSAGE_MARK",
     "Backend",
     "Backlog",
+    "CallInRun",
     "Closeness",
     "Document",
     "DocumentKey",

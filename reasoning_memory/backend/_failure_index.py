@@ -1,11 +1,15 @@
 """The optional part of a run index that makes pitfalls quick."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
 from uuid import UUID
 
 from .._index.failures import Failure
+from .._model.records import ToolCall
+from ._queries import TraceQuery
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +26,14 @@ class FailureQuery:
     #: Keep the kinds of which some run has recovered.
     only_recovered: bool = False
     limit: int | None = None
+
+
+class CallInRun(NamedTuple):
+    """A call, with the id and the start of its run."""
+
+    trace_id: UUID
+    started_at: datetime
+    call: ToolCall
 
 
 class FailureIndex(ABC):
@@ -44,3 +56,11 @@ class FailureIndex(ABC):
     @abstractmethod
     async def one_run_per_user(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
         """Of what `runs` would give with no limit, only each user's first run, and none that has no user."""
+
+    async def calls_to_tools(self, queries: Sequence[TraceQuery]) -> list[list[CallInRun]] | None:
+        """For each query, the calls to its `tool` or `failed_tool` in the newest `limit` runs that pass it.
+
+        A run's calls stand in the order in which they were made. The default gives None, and the core then reads those
+        runs whole.
+        """
+        return None

@@ -141,6 +141,20 @@ async def test_a_call_that_has_since_begun_to_fail_is_no_model(store, later_call
         assert (await recalled(store, [later.model_copy(update=other)], scope="")).trace_ids == [example.id]
 
 
+@pytest.mark.parametrize("url", ["sqlite", "frozen", "indexed", "postgres", "bolt"], indirect=True)
+async def test_the_latest_use_of_a_call_decides_whether_it_is_outdated(url):
+    def later(day, *calls):
+        return run(*calls, task="Something else", day=day, success=False)
+
+    old, new = run(call("zip", level=1), day=1), run(call("upload", dest="a"), task=f"{TASK} now", day=5)
+    gone, unrelated = call("upload", "410 Gone", dest="a"), call("upload", "Disk full", dest="b")
+    async with connect(url, embedder=None) as store:
+        runs = [old, new, later(6, unrelated, call("upload", dest="a")), later(7, call("look"), gone)]
+        assert (await recalled(store, runs)).trace_ids == [old.id]
+        runs = [later(8, call("upload", dest="a")), later(2, call("zip", "410 Gone", level=1))]
+        assert (await recalled(store, runs, task=f"{TASK} now")).trace_ids == [new.id]
+
+
 async def test_a_run_that_still_has_something_to_teach_loses_only_its_outdated_call(store):
     example = run(call("zip", level=9), call("upload", dest="a"))
     later = run(call("zip", "unknown option level", level=1), task="Something else", day=1, success=False)

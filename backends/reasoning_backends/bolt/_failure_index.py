@@ -1,9 +1,11 @@
 """The index behind pitfalls."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
-from reasoning_memory.backend import Failure, FailureIndex, FailureQuery
+from reasoning_memory.backend import CallInRun, Failure, FailureIndex, FailureQuery, TraceQuery
 
+from ._reads import calls_to_tool
 from ._server import Server
 
 _ORDER_OF_RUNS = "f.recovered > 0 DESC, f.started_at DESC, f.trace_id DESC"
@@ -42,6 +44,9 @@ class BoltFailureIndex(FailureIndex):
         firsts = f"""AND f.user_identifier <> '' WITH f ORDER BY {_ORDER_OF_RUNS}
             WITH f.user_identifier AS user, head(collect(f)) AS f"""
         return await self._first(firsts, kind, query, limit)
+
+    async def calls_to_tools(self, queries: Sequence[TraceQuery]) -> list[list[CallInRun]]:
+        return [await calls_to_tool(self._server, query) for query in queries]
 
     async def _first(
         self, narrowing: str, kind: Failure, query: FailureQuery, limit: int

@@ -6,10 +6,10 @@ from typing import Any
 from uuid import UUID
 
 from reasoning_memory import ReasoningTrace
-from reasoning_memory.backend import TraceQuery, scan_pages
+from reasoning_memory.backend import CallInRun, TraceQuery, calls_of, scan_pages
 
 from ._filters import conditions
-from ._graph import WORD_INDEX, time_from, trace_columns, trace_from
+from ._graph import STEP, TRACE, WORD_INDEX, time_from, trace_columns, trace_from
 from ._server import Server
 
 _SCAN_PAGE = 200
@@ -45,6 +45,19 @@ async def find_traces(server: Server, query: TraceQuery, with_steps: bool) -> li
         rest = replace(query, order_by="id", offset=offset, limit=query.limit - len(rows))
         rows += await _page(server, rest, "t.completed_at IS NULL", columns)
     return [trace_from(row) for row in rows]
+
+
+async def calls_to_tool(server: Server, query: TraceQuery) -> list[CallInRun]:
+    tool = query.tool or query.failed_tool or ""
+    steps = f"[(t)-[:HAS_STEP]->(s) WHERE EXISTS {{ (s)-[:USES_TOOL]->({{tool_name: $tool}}) }} | {STEP}]"
+    return [
+        CallInRun(trace.id, trace.started_at, call)
+        for trace in map(
+            trace_from, await _page(server, query, "t.started_at IS NOT NULL", f"{TRACE}, {steps}", tool=tool)
+        )
+        for call in calls_of(trace)
+        if call.tool_name == tool
+    ]
 
 
 def scan_traces(server: Server, session_id: str | None) -> AsyncGenerator[ReasoningTrace, None]:

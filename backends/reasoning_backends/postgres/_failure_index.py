@@ -1,10 +1,12 @@
 """The index behind pitfalls."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
-from reasoning_memory.backend import Failure, FailureIndex, FailureQuery
+from reasoning_memory.backend import CallInRun, Failure, FailureIndex, FailureQuery, TraceQuery
 
 from ._hashes import failure_number, scope_number, user_number
+from ._reads import calls_to_tools
 from ._server import Server
 
 _ORDER_OF_RUNS = "recovered > 0 DESC, started_at DESC, trace_id DESC"
@@ -45,6 +47,9 @@ class PostgresFailureIndex(FailureIndex):
         firsts = f"""(SELECT DISTINCT ON (whose) trace_id, fix, recovered, started_at
             FROM {_rows_of_kind(query)} AND whose <> %(no_user)s ORDER BY whose, {_ORDER_OF_RUNS}) firsts"""
         return await self._first(firsts, kind, query, limit)
+
+    async def calls_to_tools(self, queries: Sequence[TraceQuery]) -> list[list[CallInRun]]:
+        return await self._server.read_once(lambda db: calls_to_tools(db, queries))
 
     async def _first(
         self, source: str, kind: Failure, query: FailureQuery, limit: int

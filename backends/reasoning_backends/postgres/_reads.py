@@ -1,12 +1,22 @@
 """Queries that turn rows into models."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from operator import attrgetter, itemgetter
 from typing import Any
 from uuid import UUID
 
 from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
-from reasoning_memory.backend import TraceQuery, attach_calls, attach_steps, read_call, read_step, read_trace
+from reasoning_memory.backend import (
+    CallInRun,
+    TraceQuery,
+    attach_calls,
+    attach_steps,
+    from_micros,
+    read_call,
+    read_step,
+    read_trace,
+)
 from reasoning_memory.backend._rows import CHANGING_STEP_FIELDS, CHANGING_TRACE_FIELDS, FIXED_TRACE_FIELDS
 
 from ._filters import selection
@@ -82,6 +92,28 @@ async def find_traces(db: Session, query: TraceQuery, with_steps: bool) -> list[
     order = f"started_at {direction}" if query.order_by == "started_at" else f"completed_at {direction} NULLS LAST"
     clause = f"WHERE {where} ORDER BY {order}, id {direction} LIMIT %(limit)s OFFSET %(offset)s"
     return await traces(db, clause, with_steps, **parameters, limit=query.limit, offset=query.offset)
+
+
+async def calls_to_tools(db: Session, queries: Sequence[TraceQuery]) -> list[list[CallInRun]]:
+    """One statement for all of the queries, which differ only in their tool."""
+    selects, parameters = [], selection(queries[0]).parameters
+    for number, query in enumerate(queries):
+        parameters |= {f"tool{number}": query.tool or query.failed_tool}
+        # `OFFSET 0` makes the planner start from the few runs, and not from all calls.
+        selects.append(
+            f"""SELECT {number} AS query, t.id AS trace_id, t.started_at, c.*
+            FROM (SELECT id, started_at FROM $store.traces t WHERE {selection(query).where}
+                ORDER BY started_at DESC, id DESC LIMIT {query.limit:d}) t,
+            LATERAL (SELECT step_number, call_number, c.{", c.".join(CALL_COLUMNS)}
+                FROM $store.steps s, LATERAL (SELECT * FROM $store.calls WHERE step_id = s.id OFFSET 0) c
+                WHERE s.trace_id = t.id AND tool_name = %(tool{number})s OFFSET 0) c"""
+        )
+    found: list[list[CallInRun]] = [[] for _ in queries]
+    for number, id, start, _, _, *call in await db.rows(
+        f"{' UNION ALL '.join(selects)} ORDER BY step_number, call_number", **parameters
+    ):
+        found[number].append(CallInRun(id, from_micros(start), read_call(dict(zip(CALL_COLUMNS, call, strict=True)))))
+    return found
 
 
 async def traces_after(
