@@ -28,7 +28,7 @@ from reasoning_memory.backend._documents import DocumentChange
 from reasoning_memory.backend._merging import StepChange, TraceChange
 from reasoning_memory.backend._queries import OPTIONAL_FILTERS
 from reasoning_memory.backend._sqlite_documents import change_documents, read_documents
-from reasoning_memory.backend.sqlite_file import IN_LIST, MEMORY, SqliteFile, list_parameter
+from reasoning_memory.backend.sqlite_file import IN_LIST, MEMORY, SqliteFile
 
 from . import _reads as reads
 from . import _vector_rows as vector_rows
@@ -105,7 +105,7 @@ class SqliteBackend(Backend):
 
     async def get_traces(self, ids: Sequence[UUID], with_steps: bool) -> list[ReasoningTrace]:
         clause = f"WHERE id {IN_LIST}"
-        found = await self._reader.read(lambda db: reads.traces(db, clause, list_parameter(ids), with_steps))
+        found = await self._reader.read(lambda db: reads.traces(db, clause, reads.ids_parameter(ids), with_steps))
         return list(found.values())
 
     async def held_ids(self, ids: Sequence[UUID]) -> set[UUID]:

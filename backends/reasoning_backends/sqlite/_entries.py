@@ -11,6 +11,8 @@ from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 from . import _reads as reads
 
+_MERGED_PAGES = 500
+
 
 class Draft(NamedTuple):
     """An entry that was made outside the write lock. It is right for as long as the trace's `change` is the same."""
@@ -84,6 +86,16 @@ def forget_words(db: Connection, keys: Iterable[int]) -> None:
 def purge_forgotten_words(db: Connection) -> None:
     """Forgetting only notes that a token is gone. This rewrites the full-text table without it."""
     db.execute("INSERT INTO run_text (run_text) VALUES ('optimize')")
+
+
+def merge_some_words(db: Connection, is_first: bool) -> bool:
+    """One short step towards a full-text table in one piece, which is quicker to search. False at the end."""
+    before = db.total_changes
+    # A negative number of pages starts a merge of all pieces, and a positive one carries it on.
+    db.execute(
+        "INSERT INTO run_text (run_text, rank) VALUES ('merge', ?)", (-_MERGED_PAGES if is_first else _MERGED_PAGES,)
+    )
+    return db.total_changes - before > 1
 
 
 def _store_passages(db: Connection, drafts: Sequence[Draft]) -> None:

@@ -1,19 +1,29 @@
 """The index behind pitfalls."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from sqlite3 import Connection
 from typing import Any
 from uuid import UUID
 
-from reasoning_memory.backend import Failure, FailureIndex, FailureQuery
+from reasoning_memory.backend import CallInRun, Failure, FailureIndex, FailureQuery, TraceQuery
 from reasoning_memory.backend.sqlite_file import SqliteFile
 
+from ._reads import calls_to_tool, last_change
+
 _SUMS = "SELECT tool_name, pattern, echoes_words > 0, errors, recovered FROM failure_totals"
+_ANY_CHANGED = """SELECT 1 FROM trace_filters log CROSS JOIN run_failures f INDEXED BY failures_by_trace USING (trace)
+    WHERE log.seq > ? AND tool_name = ? AND pattern = ? LIMIT 1"""
+_KINDS_KEPT = 128
+
+_Runs = list[tuple[UUID, int | None]]
 
 
 class SqliteFailureIndex(FailureIndex):
     def __init__(self, reader: SqliteFile) -> None:
         self._reader = reader
+        #: Answers of `runs`, each with the last `seq` of the log of changed traces at which it held.
+        self._known_runs: dict[object, tuple[int, _Runs]] = {}
 
     async def totals(self, query: FailureQuery) -> list[Failure]:
         where = "users = ? AND scopes = ?" + " AND recovered > 0" * query.only_recovered
@@ -31,8 +41,21 @@ class SqliteFailureIndex(FailureIndex):
         return await self._reader.read(lambda db: list(map(Failure._make, db.execute(sql, parameters))))
 
     async def runs(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
-        sql, parameters = _runs_in_order(kind, query, limit)
-        return await self._reader.read(lambda db: [(UUID(id), fix) for id, fix, _ in db.execute(sql, parameters)])
+        def read(db: Connection) -> _Runs:
+            # The kind has its sums, which change if a run loses it or is deleted. Any other change is in the log.
+            key = (kind, query.user_identifier, query.scope, limit)
+            seen, runs = self._known_runs.pop(key, (0, None))
+            if runs is None or db.execute(_ANY_CHANGED, (seen, kind.tool_name, kind.pattern)).fetchone():
+                runs = [(UUID(id), fix) for id, fix, _ in db.execute(*_runs_in_order(kind, query, limit))]
+            self._known_runs[key] = last_change(db), runs
+            if len(self._known_runs) > _KINDS_KEPT:
+                del self._known_runs[next(iter(self._known_runs))]
+            return list(runs)
+
+        return await self._reader.read(read)
+
+    async def calls_to_tools(self, queries: Sequence[TraceQuery]) -> list[list[CallInRun]]:
+        return await self._reader.read(lambda db: [calls_to_tool(db, query) for query in queries])
 
     async def one_run_per_user(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
         def read(db: Connection) -> list[tuple[UUID, int | None]]:

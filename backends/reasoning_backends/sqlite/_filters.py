@@ -1,6 +1,7 @@
 """A `TraceQuery` as SQL."""
 
 from collections.abc import Sequence
+from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from reasoning_memory.backend import TraceQuery
@@ -8,6 +9,7 @@ from reasoning_memory.backend import TraceQuery
 _TRACE_TEXTS = ("t.task", "t.outcome", "t.lesson", "t.error_kind", "t.metrics", "t.related_entities", "t.metadata")
 _STEP_TEXTS = ("s.thought", "s.action", "s.observation", "s.metadata")
 _CALL_TEXTS = ("c.tool_name", "c.arguments", "c.result", "c.error", "c.touched_entities", "c.metadata")
+_OF_THE_ROW = ("session_id", "user_identifier", "exclude_session", "success", "id_prefix", "tokens", "spellings")
 
 
 class Selection(NamedTuple):
@@ -56,6 +58,17 @@ def selection(query: TraceQuery, may_lead: bool = True) -> Selection:
         where.append(_holds_a_spelling(len(query.spellings)))
     tables = "run_facets f0 CROSS JOIN traces t ON t.key = f0.trace" if by_facet else "traces t"
     return Selection(tables, " AND ".join(where) or "1", parameters, start)
+
+
+def passing_keys(db: Connection, query: TraceQuery) -> str | None:
+    """The keys of the traces that pass, as `group_concat` lists them."""
+    chosen, facets = selection(query), query.facets()
+    sql = f"SELECT group_concat(t.key) FROM {chosen.tables} WHERE {chosen.where}"
+    if len(facets) == 1 and all(getattr(query, name) in (None, ()) for name in _OF_THE_ROW):
+        # A facet's rows have the start too, so no trace needs to be looked up.
+        sql = f"SELECT group_concat(f0.trace) FROM run_facets f0 WHERE {chosen.where}"
+    listed: str | None = db.execute(sql, chosen.parameters).fetchone()[0]
+    return listed
 
 
 def _plus(another_index_is_better: bool) -> str:

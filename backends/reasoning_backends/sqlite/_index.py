@@ -8,61 +8,21 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from reasoning_memory.backend import Vector, VectorQuery
+from reasoning_memory.backend import TraceQuery, Vector
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
+from ._arrays import Mask, with_room
 from ._codes import WORDS
+from ._passing import TraceFilters
 from ._subsets import Positions, Subset
 
 _CACHE_BYTES = 160 * 2**20
 _CHUNK = 4096
-# `suggest_tools` asks for the successful runs and the failed ones by turns.
-_SUBSETS_KEPT = 2
+_EXACT_CHUNK = 256
+# `recall` asks for the successful runs, those with no verdict and those with a lesson by turns.
+_SUBSETS_KEPT = 3
 # What says that a row is newer. A passage has no time, and its key grows.
 _TIME_COLUMNS = {"trace": "started_at", "step": "created_at", "passage": "key"}
-
-
-def _with_room(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """Grows along the last axis, by enough that appending stays cheap."""
-    if size <= array.shape[-1]:
-        return array
-    grown = np.zeros((*array.shape[:-1], size + size // 4), array.dtype)
-    grown[..., : array.shape[-1]] = array
-    return grown
-
-
-class TraceFilters:
-    """Each trace's outcome and user, by its key."""
-
-    _OUTCOMES = (None, False, True)
-
-    def __init__(self) -> None:
-        self.seen = 0
-        self._outcome = np.zeros(1, np.int8)
-        self._user = np.zeros(1, np.int32)
-        self._user_numbers: dict[str | None, int] = {None: 0}
-
-    def catch_up(self, db: Connection) -> None:
-        cursor = db.execute(
-            """SELECT seq, trace, coalesce(success + 1, 0), user_identifier FROM trace_filters
-            WHERE seq > ? ORDER BY seq""",
-            (self.seen,),
-        )
-        while rows := cursor.fetchmany(_CHUNK):
-            seqs, keys, outcomes, users = map(list, zip(*rows, strict=True))
-            self._outcome = _with_room(self._outcome, max(keys) + 1)
-            self._user = _with_room(self._user, max(keys) + 1)
-            self._outcome[keys] = outcomes
-            self._user[keys] = [self._user_numbers.setdefault(user, len(self._user_numbers)) for user in users]
-            self.seen = seqs[-1]
-
-    def passing(self, query: VectorQuery) -> NDArray[np.bool_]:
-        passes = np.ones(len(self._outcome), np.bool_)
-        if query.success is not None:
-            passes &= self._outcome == self._OUTCOMES.index(query.success)
-        if query.user_identifier is not None:
-            passes &= self._user == self._user_numbers.get(query.user_identifier or None, -1)
-        return passes
 
 
 class VectorIndex:
@@ -73,6 +33,7 @@ class VectorIndex:
 
     def __init__(self, kind: str, dimensions: int, cache_bytes: int = _CACHE_BYTES) -> None:
         self.kind = kind
+        self.dimensions = dimensions
         self.time_column = _TIME_COLUMNS[kind]
         self._size = 0
         self._seqs = np.zeros(0, np.int64)
@@ -98,7 +59,7 @@ class VectorIndex:
         if size == self._size:
             return
         self._seqs, self._traces, self._codes, self._alive, self._slots = (
-            _with_room(array, size) for array in (self._seqs, self._traces, self._codes, self._alive, self._slots)
+            with_room(array, size) for array in (self._seqs, self._traces, self._codes, self._alive, self._slots)
         )
         cursor = db.execute(f"SELECT seq, trace, code {unseen} ORDER BY seq", (seen,))
         while rows := cursor.fetchmany(_CHUNK):
@@ -109,19 +70,19 @@ class VectorIndex:
             self._size = new.stop
         self._subsets.clear()
 
-    def passing(self, filters: TraceFilters, query: VectorQuery) -> Subset:
-        """The rows whose traces have the query's outcome and user."""
-        key = (filters.seen, query.success, query.user_identifier)
+    def passing(self, db: Connection, filters: TraceFilters, query: TraceQuery) -> Subset:
+        """The rows whose traces pass the query."""
+        key = (filters.seen, repr(query))
         if key not in self._subsets:
             if len(self._subsets) == _SUBSETS_KEPT:
                 del self._subsets[next(iter(self._subsets))]
             # Clipped, because a deleted trace may have gone before its filters were read.
-            self._subsets[key] = self._subset(filters.passing(query).take(self._traces[: self._size], mode="clip"))
+            passes: Mask = filters.passing(db, query).take(self._traces[: self._size], mode="clip")
+            self._subsets[key] = Subset(passes & self._alive[: self._size], self._codes[:, : self._size])
         return self._subsets[key]
 
-    def of_traces(self, keys: Sequence[int]) -> Subset:
-        """The rows that belong to the traces with these keys."""
-        return self._subset(np.isin(self._traces[: self._size], np.array(keys, np.intp), kind="table"))
+    def positions_of(self, seqs: Sequence[int]) -> Positions:
+        return np.searchsorted(self._seqs[: self._size], seqs)
 
     def seqs(self, positions: Positions) -> list[int]:
         seqs: list[int] = self._seqs[positions].tolist()
@@ -138,25 +99,33 @@ class VectorIndex:
             cosines = np.empty(len(positions), np.float32)
             for start in range(0, len(positions), _CHUNK):
                 chunk = positions[start : start + _CHUNK]
-                cosines[start : start + _CHUNK] = np.vecdot(self.vectors(db, chunk), vector)
+                cosines[start : start + _CHUNK] = np.vecdot(self._vectors(db, chunk), vector)
         cosines[~self._alive[positions]] = -np.inf
         return cosines
 
-    def vectors(self, db: Connection, positions: Positions) -> Vector:
+    def exact_cosines(self, db: Connection, positions: Positions, vector: Vector) -> NDArray[np.float64]:
+        """In double precision, so that equal vectors tie wherever they stand in the matrix."""
+        cosines, precise = np.empty(len(positions)), vector.astype(np.float64)
+        for start in range(0, len(positions), _EXACT_CHUNK):
+            chunk = slice(start, start + _EXACT_CHUNK)
+            cosines[chunk] = np.vecdot(self._vectors(db, positions[chunk]), precise)
+        return cosines
+
+    def _vectors(self, db: Connection, positions: Positions) -> Vector:
         if len(missing := positions[self._slots[positions] == 0]):
             if self._next_slot + len(missing) > len(self._cache):
                 self._slots[:], self._next_slot, missing = 0, 1, positions
             rows = self._select(db, "seq, vector", missing)
             slots = np.arange(self._next_slot, self._next_slot + len(rows))
             fetched = np.frombuffer(b"".join([row[1] for row in rows]), "<f4")
-            self._cache[slots] = fetched.reshape(-1, self._cache.shape[1])
+            self._cache[self._next_slot : self._next_slot + len(rows)] = fetched.reshape(-1, self._cache.shape[1])
             self._slots[self._positions(rows)] = slots
             self._next_slot += len(rows)
         return self._cache.take(self._slots[positions], axis=0)
 
     def newest_first(self, db: Connection, positions: Positions) -> Positions:
         """Orders `positions` by their rows' time and then id, highest first. Gives indexes into `positions`."""
-        self._times, self._id_starts = _with_room(self._times, self._size), _with_room(self._id_starts, self._size)
+        self._times, self._id_starts = with_room(self._times, self._size), with_room(self._id_starts, self._size)
         if len(unread := positions[self._id_starts[positions] == 0]):
             rows = db.execute(
                 f"""SELECT v.seq, r.{self.time_column}, r.id FROM {self.kind}_vectors v
@@ -171,9 +140,6 @@ class VectorIndex:
     def forget_deleted(self, db: Connection, positions: Positions) -> None:
         self._select(db, "seq", positions)
 
-    def _subset(self, passes: NDArray[np.bool_]) -> Subset:
-        return Subset(passes & self._alive[: self._size], self._codes[:, : self._size])
-
     def _select(self, db: Connection, columns: str, positions: Positions) -> list[Any]:
         select = f"SELECT {columns} FROM {self.kind}_vectors WHERE seq {IN_LIST}"
         rows = db.execute(select, list_parameter(self.seqs(positions))).fetchall()
@@ -184,4 +150,4 @@ class VectorIndex:
         return rows
 
     def _positions(self, rows: list[Any]) -> Positions:
-        return np.searchsorted(self._seqs[: self._size], [row[0] for row in rows])
+        return self.positions_of([row[0] for row in rows])

@@ -1,12 +1,14 @@
 """Queries that turn rows into models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from sqlite3 import Connection
 from typing import Any
 from uuid import UUID
 
 from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall
 from reasoning_memory.backend import (
+    CallInRun,
     ToolCounts,
     TraceQuery,
     attach_calls,
@@ -33,6 +35,10 @@ CALL_COLUMNS = tuple(name for name in ToolCall.model_fields if name != "step_id"
 TOOL_SUMS = """c.tool_name, count(*), sum(c.status = 'success'), sum(c.status IN ('failure', 'error', 'timeout')),
     count(c.duration_ms), coalesce(sum(c.duration_ms), 0)"""
 
+#: A search meets each id several times. To parse it again is slow, and so is comparing two objects for one id.
+uuid_of = lru_cache(maxsize=4096)(UUID)
+_text_of: Callable[[UUID], str] = lru_cache(maxsize=4096)(str)
+
 _SELECT_TRACES = f"SELECT t.key, t.embed, t.{', t.'.join(TRACE_COLUMNS)}"
 _SELECT_STEPS = (
     f"SELECT s.key, t.id, s.embed, s.{', s.'.join(STEP_COLUMNS)} FROM steps s JOIN traces t ON t.key = s.trace"
@@ -41,6 +47,12 @@ _SELECT_CALLS = f"SELECT s.id, c.{', c.'.join(CALL_COLUMNS)} FROM steps s JOIN c
 
 _TRACE_FIELDS = ("generate_embedding", *TRACE_COLUMNS)
 _STEP_FIELDS = ("trace_id", "generate_embedding", *STEP_COLUMNS)
+_CALL_FIELDS = ("step_id", *CALL_COLUMNS)
+
+
+def ids_parameter(ids: Iterable[UUID]) -> tuple[str]:
+    """`list_parameter` for the ids that a search has found."""
+    return list_parameter(map(_text_of, ids))
 
 
 def traces(
@@ -65,7 +77,11 @@ def steps(db: Connection, condition: str, parameters: Sequence[Any]) -> dict[int
 def calls(db: Connection, condition: str, parameters: Sequence[Any]) -> list[ToolCall]:
     """In the order in which they were made."""
     rows = db.execute(f"{_SELECT_CALLS} WHERE {condition} ORDER BY c.key", parameters)
-    return [read_call(dict(zip(("step_id", *CALL_COLUMNS), row, strict=True))) for row in rows]
+    return list(map(_call_of, rows))
+
+
+def _call_of(row: Sequence[Any]) -> ToolCall:
+    return read_call(dict(zip(_CALL_FIELDS, row, strict=True)))
 
 
 def find_traces(db: Connection, query: TraceQuery, with_steps: bool) -> list[ReasoningTrace]:
@@ -78,6 +94,19 @@ def find_traces(db: Connection, query: TraceQuery, with_steps: bool) -> list[Rea
     return list(traces(db, clause, chosen.parameters, with_steps, chosen.tables).values())
 
 
+def calls_to_tool(db: Connection, query: TraceQuery) -> list[CallInRun]:
+    chosen = selection(query)
+    rows = db.execute(
+        f"""SELECT t.id, t.started_at, s.id, c.{", c.".join(CALL_COLUMNS)}
+        FROM (SELECT t.key, t.id, t.started_at FROM {chosen.tables} WHERE {chosen.where}
+            ORDER BY {chosen.start} DESC, t.id DESC LIMIT :limit) t
+        CROSS JOIN steps s ON s.trace = t.key CROSS JOIN calls c INDEXED BY calls_by_step ON c.step = s.key
+        WHERE c.tool_name = ifnull(:tool, :failed_tool) ORDER BY s.step_number, c.key""",
+        chosen.parameters,
+    )
+    return [CallInRun(uuid_of(id), from_micros(start), _call_of(row)) for id, start, *row in rows]
+
+
 def traces_after(
     db: Connection, after: Position | None, session_id: str | None
 ) -> tuple[list[ReasoningTrace], Position | None]:
@@ -87,6 +116,12 @@ def traces_after(
     clause = f"WHERE {in_session} (started_at, id) > (:start, :id) ORDER BY started_at, id LIMIT 100"
     page = list(traces(db, clause, {"session": session_id, "start": start, "id": id}, with_steps=True).values())
     return page, (to_micros(page[-1].started_at), str(page[-1].id)) if page else None
+
+
+def last_change(db: Connection) -> int:
+    """The highest `seq` in the log of changed traces. It is lower again if the trace of that row is deleted."""
+    seq: int = db.execute("SELECT ifnull(max(seq), 0) FROM trace_filters").fetchone()[0]
+    return seq
 
 
 def held_ids(db: Connection, ids: Sequence[UUID]) -> set[UUID]:

@@ -1,7 +1,7 @@
 """The index behind `find`, `summarize` and the newer filters."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from sqlite3 import Connection
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -19,13 +19,17 @@ from reasoning_memory.backend import (
 from reasoning_memory.backend.sqlite_file import IN_LIST, SqliteFile, list_parameter
 
 from . import _entries as entries
-from . import _vector_rows as vector_rows
 from ._failure_index import SqliteFailureIndex
 from ._filters import run_size, selection
+from ._reads import ids_parameter, uuid_of
 
 if TYPE_CHECKING:
     from ._search import Searcher
     from ._totals import Summer
+
+# Ranking in memory gives the same runs several times as fast, but is slow to start. A command would not gain by it.
+_WORD_SEARCHES_IN_SQL = 12
+_MANY_RUNS, _FEW_RUNS = 1000, 20
 _WITH_A_LESSON = "SELECT trace FROM run_facets WHERE name = {} AND value = {}".format(*Facet.of("has_lesson", True))
 
 
@@ -34,9 +38,14 @@ class SqliteRunIndex(RunIndex):
         self._writer = writer
         self._reader = reader
         self._searcher = searcher
+        self._is_large = False
+        #: Those that this client has made in a large store.
+        self._word_searches = 0
+        self._indexed_in_a_row = 0
         self.failure_index = SqliteFailureIndex(reader)
 
     async def waiting_runs(self) -> list[UUID]:
+        self._indexed_in_a_row = 0
         return await self._reader.read(entries.waiting_runs)
 
     async def large_runs(self, ids: Sequence[UUID], size: int) -> list[UUID]:
@@ -47,10 +56,16 @@ class SqliteRunIndex(RunIndex):
         # Most of the work is done before the write lock is taken, which leaves other writers their turn.
         drafts = await self._reader.read(lambda db: entries.draft_entries(db, ids))
         await self._writer.write(lambda db: entries.store_entries(db, drafts))
+        self._indexed_in_a_row += len(drafts)
+        if self._indexed_in_a_row >= _MANY_RUNS and await self._reader.read(self._ends_a_large_import):
+            is_first, self._indexed_in_a_row = True, 0
+            while await self._writer.write(partial(entries.merge_some_words, is_first=is_first)):
+                is_first = False
 
     async def count_runs(self, tokens: Sequence[str]) -> tuple[int, dict[str, int]]:
         def count(db: Connection) -> tuple[int, dict[str, int]]:
             (runs,) = db.execute("SELECT count(*) FROM run_counts").fetchone()
+            self._is_large = runs >= _MANY_RUNS
             return runs, dict(
                 db.execute(f"SELECT term, doc FROM run_terms WHERE term {IN_LIST}", list_parameter(tokens))
             )
@@ -58,6 +73,9 @@ class SqliteRunIndex(RunIndex):
         return await self._reader.read(count)
 
     async def best_by_words(self, tokens: Sequence[str], query: TraceQuery, limit: int) -> list[UUID]:
+        self._word_searches += self._is_large
+        if self._word_searches > _WORD_SEARCHES_IN_SQL:
+            return await self._reader.read(lambda db: self._searcher().best_by_words(db, tokens, query, limit))
         chosen = selection(query, may_lead=False)
         # Few runs have a lesson, so to list them takes less than to read the row of each run that has a word.
         among = f"+run_text.rowid IN ({_WITH_A_LESSON})" if query.has_lesson else "1"
@@ -69,17 +87,26 @@ class SqliteRunIndex(RunIndex):
 
     async def words_of(self, ids: Sequence[UUID]) -> dict[UUID, RunWords]:
         sql = f"SELECT id, words FROM traces JOIN run_words ON trace = key WHERE id {IN_LIST}"
-        rows = await self._reader.read(lambda db: db.execute(sql, list_parameter(ids)).fetchall())
-        return {UUID(id): RunWords(packed) for id, packed in rows}
+        rows = await self._reader.read(lambda db: db.execute(sql, ids_parameter(ids)).fetchall())
+        return {uuid_of(id): RunWords(packed) for id, packed in rows}
 
     async def nearest_runs(self, nearest: VectorQuery, query: TraceQuery) -> list[UUID]:
         return await self._reader.read(lambda db: self._searcher().runs(db, nearest, query))
 
     async def closeness(self, vector: Vector, ids: Sequence[UUID]) -> list[Closeness]:
-        return await self._reader.read(lambda db: vector_rows.closeness(db, vector, ids))
+        return await self._reader.read(lambda db: self._searcher().closeness(db, vector, ids))
 
     async def totals(self, by: str | None, query: TraceQuery) -> list[GroupSums]:
         return await self._reader.read(lambda db: self._summer.totals(db, by, query))
+
+    def _ends_a_large_import(self, db: Connection) -> bool:
+        """Merging takes time in proportion to the store, so it must follow work that did too."""
+        if (
+            db.execute("SELECT count(*) FROM (SELECT 1 FROM unindexed LIMIT ?)", (_FEW_RUNS,)).fetchone()[0]
+            == _FEW_RUNS
+        ):
+            return False
+        return bool(self._indexed_in_a_row >= db.execute("SELECT count(*) / 5 FROM run_counts").fetchone()[0])
 
     @cached_property
     def _summer(self) -> "Summer":

@@ -1,7 +1,7 @@
 """Filtered nearest-neighbour search. Similarities always come from the full vectors.
 
-Many Python builds cannot load SQLite extensions, so search is numpy. A client holds each vector's code and each trace's
-outcome and user in arrays, and catches up from append-only logs, so no write forces a reload. Full vectors are read as
+Many Python builds cannot load SQLite extensions, so search is numpy. A client holds each vector's code and the traces'
+filters in arrays, and catches up from append-only logs, so no write forces a reload. Full vectors are read as
 needed into a bounded cache.
 
 If few rows pass the filter, all are scored. Otherwise the closest codes are scored first. The worst result so far
@@ -11,22 +11,22 @@ tighter bound, since the last of their many neighbours hardly counts.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from sqlite3 import Connection
+from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reasoning_memory import EmbedderMismatchError, ReasoningStepWithContext, ReasoningTrace
-from reasoning_memory.backend import SimilarRun, TraceQuery, Vector, VectorQuery
+from reasoning_memory.backend import Closeness, SimilarRun, TraceQuery, Vector, VectorQuery
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 from . import _codes as codes
 from . import _reads as reads
-from ._filters import selection
-from ._index import TraceFilters, VectorIndex
+from ._index import VectorIndex
+from ._passing import TraceFilters
+from ._postings import WordRanker
 from ._subsets import Positions, Subset
 
 # Up to this many rows that pass the filter, all are scored. Beyond it, the codes pick those worth scoring.
@@ -39,9 +39,25 @@ _NARROW_MARGIN = 1.0
 _SAMPLE_STRIDE = 7
 _ROUNDING_MARGIN = 1e-5
 _TIES_WORTH_SORTING = 100
-_TIES_AT_ONCE = 256
+# A search reads a few hundred rows from all over the file. Only a client that keeps searching gets this memory.
+_LARGER_CACHE = "PRAGMA cache_size = -96000"
 _KINDS = ("trace", "step", "passage")
-_WIDENING = 3
+#: Each gives a trace's id, a step's number and a vector's `seq`, from indexes alone where it can.
+_VECTORS_OF_RUNS = {
+    "trace": f"SELECT id, NULL, seq FROM traces CROSS JOIN trace_vectors ON owner = key WHERE id {IN_LIST}",
+    **{
+        kind: f"""SELECT t.id, r.step_number, v.seq FROM traces t CROSS JOIN {kind}s r ON r.trace = t.key
+            CROSS JOIN {kind}_vectors v ON v.owner = r.key WHERE t.id {IN_LIST}"""
+        for kind in ("step", "passage")
+    },
+}
+
+
+class _Hit(NamedTuple):
+    """A row that was found: its similarity, and the id of its trace as it is stored."""
+
+    similarity: float
+    trace_id: str
 
 
 class Searcher:
@@ -51,17 +67,18 @@ class Searcher:
         self._filters = TraceFilters()
         self._indexes: dict[str, VectorIndex] = {}
         self._generation = -1
+        self._words = WordRanker()
 
     def traces(self, db: Connection, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
-        hits = self._nearest(db, "trace", query)
+        hits = self._nearest(db, "trace", query, _filter_of(query))
         found = reads.traces(db, f"WHERE key {IN_LIST}", list_parameter(hits), with_steps=False)
-        return [(found[key], similarity) for key, similarity in hits.items()]
+        return [(found[key], hit.similarity) for key, hit in hits.items()]
 
     def similar_runs(self, db: Connection, query: VectorQuery) -> list[SimilarRun]:
-        hits = self._nearest(db, "trace", query, margin=_NARROW_MARGIN)
+        hits = self._nearest(db, "trace", query, _filter_of(query), _NARROW_MARGIN)
         keys = list_parameter(hits)
         runs = {
-            key: SimilarRun(UUID(id), task, np.frombuffer(vector, "<f4"), hits[key], [])
+            key: SimilarRun(UUID(id), task, np.frombuffer(vector, "<f4"), hits[key].similarity, [])
             for key, id, task, vector in db.execute(
                 f"SELECT key, id, task, vector FROM traces JOIN trace_vectors ON owner = key WHERE key {IN_LIST}", keys
             )
@@ -74,7 +91,7 @@ class Searcher:
         return [runs[key] for key in hits]
 
     def steps(self, db: Connection, query: VectorQuery) -> list[ReasoningStepWithContext]:
-        hits = self._nearest(db, "step", query)
+        hits = self._nearest(db, "step", query, _filter_of(query))
         found = reads.steps(db, f"s.key {IN_LIST}", list_parameter(hits))
         rows = db.execute(
             f"SELECT s.key, task, outcome, success FROM steps s JOIN traces t ON t.key = s.trace WHERE s.key {IN_LIST}",
@@ -82,7 +99,11 @@ class Searcher:
         )
         results = {
             key: ReasoningStepWithContext(
-                step=found[key], similarity=hits[key], parent_task=task, parent_outcome=outcome, parent_success=success
+                step=found[key],
+                similarity=hits[key].similarity,
+                parent_task=task,
+                parent_outcome=outcome,
+                parent_success=success,
             )
             for key, task, outcome, success in rows
         }
@@ -90,52 +111,54 @@ class Searcher:
 
     def runs(self, db: Connection, nearest: VectorQuery, query: TraceQuery) -> list[UUID]:
         """The trace of each of the nearest rows of each kind."""
-        nearest = replace(nearest, success=query.success, user_identifier=query.user_identifier)
-        near = partial(self._nearest, db, margin=_NARROW_MARGIN)
-        in_memory = TraceQuery(success=query.success, user_identifier=query.user_identifier)
-        if query == in_memory:
-            return [id for kind in _KINDS for id in _owners(db, kind, near(kind, nearest), query)]
-        # An agent always filters by scope and session, which most runs pass. To list those runs takes far longer than
-        # to look at a few more neighbours, so that is tried first.
-        most_may_pass = replace(query, scope=None, exclude_session=None) == in_memory
-        wider = replace(nearest, limit=_WIDENING * nearest.limit)
-        keys: list[int] | None = None
-        owners = []
-        for kind in _KINDS:
-            if most_may_pass and keys is None:
-                hits = near(kind, wider)
-                passing = _owners(db, kind, hits, query)
-                if len(passing) >= nearest.limit or len(hits) < wider.limit:
-                    owners += passing[: nearest.limit]
-                    continue
-            keys = _keys_of(db, query) if keys is None else keys
-            owners += _owners(db, kind, near(kind, nearest, keys), query)
-        return owners
+        return [
+            reads.uuid_of(hit.trace_id)
+            for kind in _KINDS
+            for hit in self._nearest(db, kind, nearest, query, _NARROW_MARGIN).values()
+        ]
 
-    def _nearest(
-        self,
-        db: Connection,
-        kind: str,
-        query: VectorQuery,
-        trace_keys: Sequence[int] | None = None,
-        margin: float = _WIDE_MARGIN,
-    ) -> dict[int, float]:
-        """Similarities by row key, best first. `trace_keys` takes the place of the query's filters."""
+    def best_by_words(self, db: Connection, tokens: Sequence[str], query: TraceQuery, limit: int) -> list[UUID]:
+        db.execute(_LARGER_CACHE)
+        self._filters.catch_up(db)
+        return self._words.best(db, tokens, self._filters.passing(db, query), limit)
+
+    def closeness(self, db: Connection, vector: Vector, trace_ids: Sequence[UUID]) -> list[Closeness]:
+        """Each run's closest vector. Of equally close ones, the earliest step's."""
+        ids = reads.ids_parameter(trace_ids)
+        found = []
+        for kind in _KINDS:
+            index = self._index_of(db, kind)
+            # Another client may have reindexed with another size since the query was embedded.
+            if index and index.dimensions == len(vector):
+                rows = db.execute(_VECTORS_OF_RUNS[kind], ids).fetchall()
+                cosines = index.exact_cosines(db, index.positions_of([seq for _, _, seq in rows]), vector).tolist()
+                found += [(cosine, -(number or 0), id) for (id, number, _), cosine in zip(rows, cosines, strict=True)]
+        closest = {id: (-order or None, cosine) for cosine, order, id in sorted(found)}
+        return [Closeness(reads.uuid_of(id), *of_run) for id, of_run in closest.items()]
+
+    def _index_of(self, db: Connection, kind: str) -> VectorIndex | None:
+        """Brought up to date. None if it has no vectors."""
         dimensions, generation = db.execute("SELECT dimensions, generation FROM embedder").fetchone()
         if dimensions is None:
-            return {}
-        if dimensions != len(query.vector):
-            raise EmbedderMismatchError("Another client reindexed this store with another embedder during the search.")
+            return None
         if generation != self._generation:
             self._indexes, self._generation = {}, generation
         if (index := self._indexes.get(kind)) is None:
             index = self._indexes[kind] = VectorIndex(kind, dimensions)
-        self._filters.catch_up(db)
         index.catch_up(db)
-        if not len(index):
+        return index if len(index) else None
+
+    def _nearest(
+        self, db: Connection, kind: str, query: VectorQuery, filters: TraceQuery, margin: float = _WIDE_MARGIN
+    ) -> dict[int, _Hit]:
+        """By row key, best first. `filters` take the place of the query's own."""
+        if db.execute("SELECT dimensions FROM embedder").fetchone()[0] not in (None, len(query.vector)):
+            raise EmbedderMismatchError("Another client reindexed this store with another embedder during the search.")
+        if (index := self._index_of(db, kind)) is None:
             return {}
+        self._filters.catch_up(db)
         while True:
-            subset = index.passing(self._filters, query) if trace_keys is None else index.of_traces(trace_keys)
+            subset = index.passing(db, self._filters, filters)
             positions, cosines = self._score(db, index, subset, query, margin)
             best = positions[cosines >= _cosine_to_beat(cosines, query)]
             if (hits := _rank(db, index, best, query)) is not None:
@@ -162,23 +185,8 @@ class Searcher:
         return np.concatenate([first, second]), np.concatenate([cosines, index.cosines(db, second, query.vector)])
 
 
-def _keys_of(db: Connection, query: TraceQuery) -> list[int]:
-    chosen = selection(query)
-    return [key for (key,) in db.execute(f"SELECT t.key FROM {chosen.tables} WHERE {chosen.where}", chosen.parameters)]
-
-
-def _owners(db: Connection, kind: str, hits: dict[int, float], query: TraceQuery) -> list[UUID]:
-    """The trace of each hit, in their order, if it passes the query."""
-    if not hits:
-        return []
-    chosen = selection(query, may_lead=False)
-    rows = db.execute(
-        f"""SELECT v.owner, t.id FROM {kind}_vectors v CROSS JOIN traces t ON t.key = v.trace
-        WHERE v.owner IN (SELECT value FROM json_each(:hits)) AND {chosen.where}""",
-        chosen.parameters | {"hits": list_parameter(hits)[0]},
-    )
-    trace_of = dict(rows)
-    return [UUID(trace_of[key]) for key in hits if key in trace_of]
+def _filter_of(query: VectorQuery) -> TraceQuery:
+    return TraceQuery(success=query.success, user_identifier=query.user_identifier)
 
 
 def _cosine_to_beat(cosines: Vector, query: VectorQuery) -> float:
@@ -186,33 +194,27 @@ def _cosine_to_beat(cosines: Vector, query: VectorQuery) -> float:
     return max(last_place, 2 * query.threshold - 1) - _ROUNDING_MARGIN
 
 
-def _rank(db: Connection, index: VectorIndex, best: Positions, query: VectorQuery) -> dict[int, float] | None:
+def _rank(db: Connection, index: VectorIndex, best: Positions, query: VectorQuery) -> dict[int, _Hit] | None:
     """None if one of the rows has been deleted."""
-    time = index.time_column
     if len(best) > query.limit + _TIES_WORTH_SORTING:
         best = _without_beaten_ties(db, index, best, query)
     rows = db.execute(
-        f"""SELECT v.vector, r.{time}, r.id, r.key FROM {index.kind}_vectors v JOIN {index.kind}s r ON r.key = v.owner
-        WHERE v.seq {IN_LIST}""",
+        f"""SELECT v.seq, r.{index.time_column}, r.id, r.key, t.id FROM {index.kind}_vectors v
+        CROSS JOIN {index.kind}s r ON r.key = v.owner CROSS JOIN traces t ON t.key = v.trace WHERE v.seq {IN_LIST}""",
         list_parameter(index.seqs(best)),
     ).fetchall()
     if len(rows) < len(best):
         return None
-    vectors = np.frombuffer(b"".join([row[0] for row in rows]), "<f4").reshape(-1, len(query.vector))
-    similarities = _similarities(vectors, query).tolist()
+    similarities = _similarities(db, index, index.positions_of([row[0] for row in rows]), query).tolist()
     ranked = sorted(((score, *row[1:]) for score, row in zip(similarities, rows, strict=True)), reverse=True)
-    return {key: score for score, _, _, key in ranked[: query.limit] if score >= query.threshold}
+    return {key: _Hit(score, id) for score, _, _, key, id in ranked[: query.limit] if score >= query.threshold}
 
 
 def _without_beaten_ties(db: Connection, index: VectorIndex, tied: Positions, query: VectorQuery) -> Positions:
     """Thousands of equal texts are ranked from memory, so that only the winners are read from the file."""
     tied = tied[index.newest_first(db, tied)]
-    chunks = np.array_split(tied, 1 + len(tied) // _TIES_AT_ONCE)
-    similarities = np.concatenate([_similarities(index.vectors(db, chunk), query) for chunk in chunks])
-    return tied[np.argsort(-similarities, kind="stable")[: query.limit]]
+    return tied[np.argsort(-_similarities(db, index, tied, query), kind="stable")[: query.limit]]
 
 
-def _similarities(vectors: Vector, query: VectorQuery) -> NDArray[np.float64]:
-    # Double precision, so that equal vectors tie wherever they stand in the matrix.
-    cosines: NDArray[np.float64] = np.vecdot(vectors, query.vector.astype(np.float64))
-    return np.round((1 + cosines) / 2, 6).clip(0, 1)
+def _similarities(db: Connection, index: VectorIndex, rows: Positions, query: VectorQuery) -> NDArray[np.float64]:
+    return np.round((1 + index.exact_cosines(db, rows, query.vector)) / 2, 6).clip(0, 1)

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from reasoning_memory.backend import Facet, GroupSums, TraceQuery, from_micros, metadata_group_key
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
-from ._filters import selection
-
-Numbers = NDArray[np.int64]
+from ._arrays import Numbers, numbers_in
+from ._filters import passing_keys, selection
+from ._reads import last_change
 
 _DAY = 86_400_000_000
 #: The groupings that SQL makes. They have too many values to keep in memory.
@@ -80,12 +80,12 @@ class Summer:
         return places, is_held
 
     def _forget_changed(self, db: Connection) -> None:
-        (latest,) = db.execute("SELECT ifnull(max(seq), 0) FROM trace_filters").fetchone()
+        latest = last_change(db)
         if latest != self._seen and len(self._keys):
             sql = "SELECT group_concat(trace), (SELECT count(*) FROM run_counts) FROM trace_filters WHERE seq > ?"
             changed, stored = db.execute(sql, (self._seen,)).fetchone()
             # A deleted run is never asked for again, so it starts afresh only once most of its runs are such.
-            kept = ~np.isin(self._keys, _numbers(changed)) & (len(self._keys) <= 2 * stored)
+            kept = ~np.isin(self._keys, numbers_in(changed)) & (len(self._keys) <= 2 * stored)
             self._keys, self._figures = self._keys[kept], self._figures.compress(kept, axis=1)
         self._seen = latest
 
@@ -101,30 +101,27 @@ class Summer:
             (first, last) if is_dense else list_parameter(wanted.tolist()),
         ).fetchone()
         numbered = [self._error_kinds.setdefault(kind, len(self._error_kinds)) for kind in json.loads(kinds)]
-        loaded = np.array([*map(_numbers, listed), numbered], np.int64)
+        loaded = np.array([*map(numbers_in, listed), numbered], np.int64)
         loaded = loaded[:, np.argsort(loaded[0])]
         places, is_held = self._find(loaded[0])
         self._keys = np.insert(self._keys, places[~is_held], loaded[0, ~is_held])
         self._figures = np.insert(self._figures, places[~is_held], loaded[1:, ~is_held], axis=1)
 
 
-def _numbers(listed: str | None) -> Numbers:
-    """Reads what `group_concat` gave. One text is several times quicker to fetch than a row for each number."""
-    return np.fromstring(listed or "", np.int64, sep=",")
-
-
 def _members(db: Connection, by: str | None, query: TraceQuery) -> _Members:
     """The runs that pass. They are one group, unless `by` is one of `_COLUMNS` or a metadata key."""
-    chosen = selection(query)
-    # Grouping sorts the rows even if there is one group, which doubles the time.
-    shared, grouping = (_COLUMNS[by], "GROUP BY 1") if by in _COLUMNS else ("NULL", "")
-    sql = f"SELECT {shared}, count(*), group_concat(t.key) FROM {chosen.tables} WHERE {chosen.where} {grouping}"
-    members = _listed(db.execute(sql, chosen.parameters).fetchall())
+    if by in _COLUMNS:
+        chosen = selection(query)
+        sql = f"""SELECT {_COLUMNS[by]}, count(*), group_concat(t.key) FROM {chosen.tables} WHERE {chosen.where}
+            GROUP BY 1"""
+        return _listed(db.execute(sql, chosen.parameters).fetchall())
+    keys = numbers_in(passing_keys(db, query))
+    members = _Members([None], keys, np.zeros(len(keys), np.int64))
     return _by_metadata(db, by, members.keys) if by and by.startswith("metadata.") else members
 
 
 def _listed(rows: Sequence[tuple[Any, int, str | None]]) -> _Members:
-    keys = _numbers(",".join(listed for _, _, listed in rows if listed))
+    keys = numbers_in(",".join(listed for _, _, listed in rows if listed))
     return _Members(
         [shared for shared, _, _ in rows],
         keys,

@@ -5,7 +5,7 @@ from sqlite3 import Connection
 from typing import Literal
 from uuid import UUID
 
-from reasoning_memory.backend import PASSAGE_MARK, Backlog, Closeness, EmbedderId, Pending, Vector
+from reasoning_memory.backend import PASSAGE_MARK, Backlog, EmbedderId, Pending, Vector
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
 Kind = Literal["trace", "step", "passage"]
@@ -88,24 +88,3 @@ def reset_vectors(db: Connection, embedder: EmbedderId | None, mark: str) -> Non
     db.execute("UPDATE traces SET mark = ? WHERE embed", (mark,))
     db.execute("UPDATE steps SET mark = ? WHERE embed", (mark,))
     db.execute("UPDATE passages SET mark = ?", (PASSAGE_MARK + mark,))
-
-
-def closeness(db: Connection, vector: Vector, trace_ids: Sequence[UUID]) -> list[Closeness]:
-    import numpy as np
-
-    rows = db.execute(
-        f"SELECT t.id, NULL, v.vector FROM traces t JOIN trace_vectors v ON v.owner = t.key WHERE t.id {IN_LIST}",
-        list_parameter(trace_ids),
-    ).fetchall()
-    for kind in ("step", "passage"):
-        rows += db.execute(
-            f"""SELECT t.id, r.step_number, v.vector FROM traces t CROSS JOIN {kind}s r ON r.trace = t.key
-            CROSS JOIN {kind}_vectors v ON v.owner = r.key WHERE t.id {IN_LIST}""",
-            list_parameter(trace_ids),
-        )
-    # Another client may have reindexed with another size since the query was embedded.
-    rows = [row for row in rows if len(row[2]) == 4 * len(vector)]
-    vectors = np.frombuffer(b"".join([row[2] for row in rows]), "<f4").reshape(-1, len(vector))
-    cosines = np.vecdot(vectors, vector.astype(np.float64)).tolist()
-    ids = {str(id): id for id in trace_ids}
-    return [Closeness(ids[id], number, cosine) for (id, number, _), cosine in zip(rows, cosines, strict=True)]
