@@ -184,6 +184,8 @@ async def test_a_migration_into_a_new_store_builds_the_indexes_at_its_end(postgr
 
         await migrate(source, postgres_url, embedder=embedder)
         assert vector_indexes(postgres_url) == 3
+        options = "SELECT reloptions FROM pg_class WHERE oid = 'trace_neighbours'::regclass"
+        assert sql(postgres_url, options) == [(["ef_construction=200"],)]  # For the vectors that come later.
 
         await source.put_traces([made("s", "55", steps=[])])
         await source.flush()

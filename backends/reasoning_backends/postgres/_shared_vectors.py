@@ -40,6 +40,8 @@ async def add(
     """Takes the texts and vectors of rows by their ids, and gives the id of each row's stored vector."""
     if not vectors:
         return {}
+    import numpy as np  # Recording never loads it.
+
     text_hashes = {id: _hash(to_json(texts[id]).encode()) for id in vectors}
     # Looked up by text first, since an embedder's last digits can differ from one batch to the next.
     by_text = dict(
@@ -55,13 +57,16 @@ async def add(
             new[by_text[text_hash]] = text_hash, vectors[id]
     in_order = sorted(new)  # Two clients then wait for each other in one order.
     for batch in db.in_batches(in_order, _ROWS_AT_ONCE):
-        rows = []
-        parameters: dict[str, UUID | Reals] = {}
-        for n, id in enumerate(batch):
-            rows.append(f"(%(id{n})s, %(text{n})s, %(vector{n})s)")
-            parameters |= {f"id{n}": id, f"text{n}": new[id][0], f"vector{n}": Reals(new[id][1])}
+        # All in one array that the server cuts up, since each parameter costs the driver and the server dearly.
         await db.rows(
-            f"INSERT INTO $store.{kind}_vectors VALUES {', '.join(rows)} ON CONFLICT DO NOTHING", **parameters
+            f"""INSERT INTO $store.{kind}_vectors
+            SELECT id, text_hash, (%(vectors)s)[(n::integer - 1) * %(size)s + 1 : n::integer * %(size)s]
+            FROM unnest(%(ids)s::uuid[], %(hashes)s::uuid[]) WITH ORDINALITY AS given (id, text_hash, n)
+            ON CONFLICT DO NOTHING""",
+            ids=batch,
+            hashes=[new[id][0] for id in batch],
+            vectors=Reals(np.concatenate([new[id][1] for id in batch])),
+            size=len(new[batch[0]][1]),
         )
     return {id: by_text[text_hash] for id, text_hash in text_hashes.items()}
 
