@@ -52,3 +52,13 @@ async def test_a_lone_writer_uses_one_connection(postgres_url):
         await store.complete_trace(trace.id, success=True)
         assert proxy.connections == 1
     assert sql(postgres_url, "SELECT step_number FROM steps ORDER BY 1") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize(("server", "prepared"), [("postgres", 3), ("pgbouncer", 0)])
+async def test_recording_prepares_its_statements_only_with_no_pooler_between(server, prepared, request):
+    async with connect(request.getfixturevalue(f"{server}_url"), embedder=None, connections=1) as store:
+        for _ in range(2):
+            trace = await store.start_trace("s", "task")
+            await store.record_tool_call((await store.add_step(trace.id)).id, "tool", {})
+        ask = engine_of(store).backend._server.read_once
+        assert await ask(lambda db: db.column("SELECT count(*) FROM pg_prepared_statements")) == [prepared]

@@ -18,6 +18,7 @@ from ._values import ADAPTERS
 _SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_KEPT_AT_HAND = 10
 _NAME = "reasoning-memory"
+_ONLY_WHEN_ASKED = 2**62
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
@@ -37,12 +38,20 @@ class Connection(psycopg.AsyncConnection[Any]):
 
     @cached_property
     def kept_cursors(self) -> dict[str, tuple[psycopg.AsyncRawCursor[Any], str]]:
-        """For each function that `Session.call` has called, a cursor and its statement."""
+        """For each statement that `Session.repeated` has run, a cursor and the statement as it is sent."""
         return {}
+
+    async def allow_prepared_statements_if_direct(self) -> None:
+        """Behind a pooler, the next statement may reach another server process, which has not prepared it.
+
+        A pooler cannot give out the id of such a process at the login, so it makes one up.
+        """
+        if await (await self.execute("SELECT pg_backend_pid()", binary=True)).fetchone() == (self.info.backend_pid,):
+            self.prepare_threshold = _ONLY_WHEN_ASKED
 
 
 class Pool:
-    """At most `size` connections, none of which keeps a setting, a lock or a prepared statement between loans.
+    """At most `size` connections, none of which keeps a setting or a lock between loans.
 
     psycopg's pool lends its connections in rotation, though the server answers fastest on the one that was used last.
     So that one is kept at hand. It goes back every few seconds, which lets the pool renew it when it is old.

@@ -27,33 +27,31 @@ class Session:
 
     async def script(self, sql: str) -> None:
         """Runs one or more statements that take no parameters, in one round trip."""
-        await self._connection.execute(self._spelled_out(sql))
+        await self._connection.execute(self._spelled_out(sql), prepare=False)
 
     async def rows(self, sql: str, /, **parameters: Any) -> list[Any]:
         """Runs one statement, and gives its rows, if it has any, as tuples."""
-        cursor = await self._connection.execute(self._spelled_out(sql), parameters, binary=True)
+        cursor = await self._connection.execute(self._spelled_out(sql), parameters, prepare=False, binary=True)
         return await cursor.fetchall() if cursor.rownumber is not None else []
 
     async def column(self, sql: str, /, **parameters: Any) -> list[Any]:
         """Likewise, for a statement that gives one column."""
         return [value for (value,) in await self.rows(sql, **parameters)]
 
-    async def call(self, function: str, *arguments: Any) -> Any:
-        """Gives the result of one of the store's functions, which must always take the same number of arguments.
+    async def repeated(self, sql: str, *arguments: Any) -> list[Any]:
+        """Like `rows`, for one of the few statements that recording runs again and again. Its parameters are $1, $2…
 
         A cursor that runs the same statement again keeps its adapters, and recording spends much of its time on those.
+        It is also prepared where that is safe, so its plan must not depend on the size of a table.
         """
         cursors = self._connection.kept_cursors
-        if function not in cursors:
-            places = ", ".join(f"${number}" for number in range(1, len(arguments) + 1))
-            cursors[function] = (
-                AsyncRawCursor(self._connection),
-                self._spelled_out(f"SELECT $store.{function}({places})"),
-            )
-        cursor, statement = cursors[function]
-        await cursor.execute(statement, arguments, binary=True)
-        ((result,),) = await cursor.fetchall()
-        return result
+        if not cursors:
+            await self._connection.allow_prepared_statements_if_direct()
+        if sql not in cursors:
+            cursors[sql] = AsyncRawCursor(self._connection), self._spelled_out(sql)
+        cursor, statement = cursors[sql]
+        await cursor.execute(statement, arguments, prepare=True, binary=True)
+        return await cursor.fetchall() if cursor.rownumber is not None else []
 
     async def copy(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
         """Adds many rows to one of the store's tables."""

@@ -51,6 +51,8 @@ def as_parameters(row: Row) -> Row:
 
 
 def _escaped(text: str) -> str:
+    if text.isascii():
+        return text.replace("\0", _NUL_SIGN)
     return text.replace(_ESCAPE, 2 * _ESCAPE).replace(_NUL_SIGN, _ESCAPE + _NUL_SIGN).replace("\0", _NUL_SIGN)
 
 

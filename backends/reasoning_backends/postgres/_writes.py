@@ -34,11 +34,17 @@ def _update(table: str, columns: Sequence[str]) -> str:
     return f"UPDATE $store.{table} SET {', '.join(f'{name} = %({name})s' for name in columns)} WHERE id = %(id)s"
 
 
+def _places(count: int) -> str:
+    return ", ".join(f"${number}" for number in range(1, count + 1))
+
+
 _ADD_TRACE = f"""WITH added AS (
         INSERT INTO $store.traces ({", ".join(TRACE_COLUMNS)}, mark)
-        VALUES ({", ".join(f"%({name})s" for name in TRACE_COLUMNS)}, %(mark)s)
+        VALUES ({_places(len(TRACE_COLUMNS) + 1)})
         ON CONFLICT (id) DO NOTHING RETURNING id)
     INSERT INTO $store.unindexed SELECT id FROM added"""
+_trace_arguments = itemgetter(*TRACE_COLUMNS)
+_ADD_STEP, _ADD_CALL = f"SELECT $store.add_step({_places(8)})", f"SELECT $store.add_call({_places(14)})"
 # The arguments of the functions `add_step` and `add_call`, as far as they come from a row.
 _step_arguments = itemgetter("id", "trace_id", "created_at", "mark", "thought", "action", "observation", "metadata")
 _call_arguments = itemgetter(
@@ -56,11 +62,12 @@ _UPDATE_CALL = _update("calls", CHANGING_CALL_FIELDS)
 
 
 async def add_trace(db: Session, trace: ReasoningTrace, mark: str | None) -> None:
-    await db.rows(_ADD_TRACE, **as_parameters(trace_row(trace)) | {"generate_embedding": mark is not None}, mark=mark)
+    row = as_parameters(trace_row(trace)) | {"generate_embedding": mark is not None}
+    await db.repeated(_ADD_TRACE, *_trace_arguments(row), mark)
 
 
 async def add_step(db: Session, step: ReasoningStep, mark: str | None) -> ReasoningStep | None:
-    number = await db.call("add_step", *_step_arguments(as_parameters(step_row(step)) | {"mark": mark}))
+    ((number,),) = await db.repeated(_ADD_STEP, *_step_arguments(as_parameters(step_row(step)) | {"mark": mark}))
     if number is None:
         return None
     step.step_number = number
@@ -68,7 +75,7 @@ async def add_step(db: Session, step: ReasoningStep, mark: str | None) -> Reason
 
 
 async def add_call(db: Session, call: ToolCall, observation: str | None, mark: str) -> ToolCall | None:
-    added = await db.call("add_call", *_call_arguments(as_parameters(call_row(call))), observation, mark)
+    ((added,),) = await db.repeated(_ADD_CALL, *_call_arguments(as_parameters(call_row(call))), observation, mark)
     return call if added else None
 
 

@@ -73,3 +73,54 @@ BEGIN
         EXECUTE format('GRANT %s ON %s TO %s', given.privilege_type, pg_typeof(NULL::$store.documents), given.grantee);
     END LOOP;
 END $$;
+
+-- To start a statement costs more than to run it, so recording gets by with two. A run that is being recorded
+-- nearly always waits to be indexed already. If it does not, or was replaced just now, `begin_change` sees to it.
+CREATE OR REPLACE FUNCTION $store.add_step(
+    new_id uuid, trace uuid, created_at timestamptz, mark text, thought text, action text, observation text,
+    metadata json) RETURNS integer LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    number integer;
+BEGIN
+    UPDATE $store.unindexed SET change = DEFAULT
+    WHERE trace_id = (SELECT id FROM $store.traces WHERE id = trace FOR NO KEY UPDATE);
+    IF NOT FOUND AND NOT $store.begin_change(trace) THEN
+        RETURN NULL;
+    END IF;
+    INSERT INTO $store.steps VALUES (
+        new_id, trace, created_at, coalesce((SELECT max(step_number) FROM $store.steps WHERE trace_id = trace), 0) + 1,
+        mark IS NOT NULL, NULL, mark, thought, action, observation, metadata)
+    ON CONFLICT (id) DO NOTHING RETURNING step_number INTO number;
+    IF NOT FOUND THEN
+        number := (SELECT step_number FROM $store.steps WHERE id = new_id);
+    END IF;
+    RETURN number;
+END $$;
+
+CREATE OR REPLACE FUNCTION $store.add_call(
+    new_id uuid, step uuid, created_at timestamptz, duration_ms bigint, tool_name text, status text, message_id text,
+    error text, arguments json, result json, touched_entities json, metadata json, new_observation text,
+    step_mark text) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE $store.unindexed SET change = DEFAULT WHERE trace_id = (
+        SELECT id FROM $store.traces WHERE id = (SELECT trace_id FROM $store.steps WHERE id = step) FOR NO KEY UPDATE);
+    IF NOT FOUND THEN
+        IF NOT $store.begin_change((SELECT trace_id FROM $store.steps WHERE id = step)) THEN
+            RETURN false;
+        END IF;
+    END IF;
+    INSERT INTO $store.calls
+    SELECT new_id, step, add_call.created_at, duration_ms,
+        coalesce((SELECT max(call_number) FROM $store.calls WHERE step_id = step), 0) + 1, tool_name, status,
+        message_id, error, arguments, result, touched_entities, add_call.metadata
+    FROM $store.steps WHERE id = step
+    ON CONFLICT (id) DO NOTHING;
+    IF NOT FOUND THEN  -- It was stored before, or its step has gone.
+        RETURN EXISTS (SELECT FROM $store.steps WHERE id = step);
+    END IF;
+    IF new_observation IS NOT NULL THEN
+        UPDATE $store.steps SET observation = new_observation, mark = CASE WHEN generate_embedding THEN step_mark END
+        WHERE id = step;
+    END IF;
+    RETURN true;
+END $$;
