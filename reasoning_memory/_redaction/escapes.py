@@ -17,6 +17,8 @@ _LASTS_TWO_LAYERS, _LASTS_ONE_LAYER = "\u2060", "\u200b"
 _STARTS_A_COLOUR = re.compile(r"\x1b\[0*[1-9][0-9;:]*m")
 _CONTROLS = {"a": "\a", "b": "\b", "e": "\x1b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
+# Each escape starts with one of these. Looking for them is many times quicker than the pattern.
+_SIGNS_OF_AN_ESCAPE = "\\%&\x1b\u2060\u200b\x00"
 _ESCAPE = re.compile(
     r"""
       (?P<waiting> \\{1,16} ) (?= &[a-z\#0-9]{2,8}; )  # Backslashes stay until the quote that they may escape shows.
@@ -33,7 +35,7 @@ _ESCAPE = re.compile(
 
 def unescaped(text: str) -> str:
     """The text with one layer of every kind of escape undone."""
-    return _ESCAPE.sub(_replacement, text)
+    return _ESCAPE.sub(_replacement, text) if any(sign in text for sign in _SIGNS_OF_AN_ESCAPE) else text
 
 
 def spans_before_unescaping(text: str, spans: list[Span]) -> list[Span]:

@@ -7,17 +7,16 @@ names such as `max_tokens`, and base64 that holds no secret, such as images and 
 import base64
 import logging
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 from .._model.errors import InvalidInputError
 from .._model.values import valid_text
 from .escapes import Span, spans_before_unescaping, unescaped
 from .secret_names import named_secrets, secret_fields, secret_items
-from .secret_shapes import shaped_secrets
+from .secret_shapes import has_long_token, shaped_secrets
 
 logger = logging.getLogger("reasoning_memory")
 
@@ -28,6 +27,8 @@ REDACTED = "[REDACTED]"
 # Both limits keep the time linear.
 _LAYERS_OF_ESCAPES = 8
 _PASSES = 5
+# Most keys and values are such. It is too short for any key's shape, and has no mark to part a name from its value.
+_SHORT_WORD = re.compile(r"[\w.-]{0,18}", re.ASCII)
 _BASE64 = re.compile(r"([A-Za-z0-9+/_-]{20,})={0,2}")
 
 
@@ -37,14 +38,14 @@ class Redactor:
     def __init__(self, redact: Redact) -> None:
         if redact != "secrets" and not callable(redact):
             raise InvalidInputError('redact must be None, "secrets" or a function from text to text.')
-        self._function = redact if callable(redact) else _without_secrets
+        self._text: Callable[[str], str] = partial(_checked, redact if callable(redact) else _without_secrets)
         self._built_in = not callable(redact)
         self._warned_of: set[str] = set()
 
     def remembering(self) -> "Redactor":
         """A copy that works on each distinct text once. It holds them all, so keep it for one batch only."""
         twin = copy(self)
-        twin._function = cache(self._function)
+        twin._text = cache(self._text)
         return twin
 
     def value(self, value: Any) -> Any:
@@ -58,11 +59,11 @@ class Redactor:
             return value
         secret_keys = secret_fields(value) if self._built_in else set()
         redacted: dict[str, Any] = {}
-        repeats: Counter[str] = Counter()
+        repeats: dict[str, int] = {}
         for key, item in value.items():
             name = masked = self._text(key)
             while name in redacted:  # Two keys were masked alike.
-                repeats[masked] += 1
+                repeats[masked] = repeats.get(masked, 0) + 1
                 name = f"{masked} ({repeats[masked] + 1})"
             redacted[name] = REDACTED if key in secret_keys else self.value(item)
         return redacted
@@ -73,15 +74,16 @@ class Redactor:
             self._warned_of.add(what)
             logger.warning("A %s looks like a secret, and that field is not redacted. Pass a hash of it instead.", what)
 
-    def _text(self, text: str) -> str:
-        try:
-            redacted = self._function(text)
-        except Exception as error:
-            # The cause is dropped: its message may quote the very text that was to be hidden.
-            raise InvalidInputError(f"The redact function raised {type(error).__name__}; nothing was stored.") from None
-        if not isinstance(redacted, str):
-            raise InvalidInputError(f"The redact function gave {type(redacted).__name__}, not text.")
-        return valid_text(redacted)
+
+def _checked(redact: Callable[[str], str], text: str) -> str:
+    try:
+        redacted = redact(text)
+    except Exception as error:
+        # The cause is dropped: its message may quote the very text that was to be hidden.
+        raise InvalidInputError(f"The redact function raised {type(error).__name__}; nothing was stored.") from None
+    if not isinstance(redacted, str):
+        raise InvalidInputError(f"The redact function gave {type(redacted).__name__}, not text.")
+    return valid_text(redacted)
 
 
 def _without_secrets(text: str) -> str:
@@ -89,9 +91,11 @@ def _without_secrets(text: str) -> str:
 
     A mask can change how the text around it reads, so masking is repeated until nothing changes.
     """
+    if _SHORT_WORD.fullmatch(text):
+        return text
     for _ in range(_PASSES):
-        masked = _masked(text, _secrets(text, _LAYERS_OF_ESCAPES))
-        if masked == text:
+        spans = _secrets(text, _LAYERS_OF_ESCAPES)
+        if not spans or (masked := _masked(text, spans)) == text:
             return text
         text = masked
     return REDACTED
@@ -112,7 +116,7 @@ def _secrets(text: str, layers: int) -> list[Span]:
 
 def _secrets_in_base64(text: str, layers: int) -> Iterator[Span]:
     """Only base64 of readable text counts, so images and signatures stay whole."""
-    for found in _BASE64.finditer(text):
+    for found in _BASE64.finditer(text) if has_long_token(text) else ():
         try:
             decoded = base64.urlsafe_b64decode(found[1] + "==").decode()
         except ValueError:

@@ -34,6 +34,13 @@ _OTHER_SHAPES = [
 _WORDS = re.compile(r"[a-z]{1,15}(?:[_-][a-z]{1,15})+")
 _LONG_BASE64 = [re.compile(r"[A-Za-z0-9+/]{120,}"), re.compile(r"[A-Za-z0-9_-]{120,}")]
 _RANDOM_LENGTH = 24
+_SHORTEST_KEY = b"x" * len("sk-0123456789abcdef")
+_TOKEN_AS_X = bytes(ord("x" if re.fullmatch(rb"[\w+/-]", bytes([code])) else " ") for code in range(256))
+
+
+def has_long_token(text: str) -> bool:
+    """False if the text has no room for a key or for base64. It is many times quicker than their patterns."""
+    return _SHORTEST_KEY in text.encode(errors="replace").translate(_TOKEN_AS_X)
 
 
 def shaped_secrets(text: str) -> Iterator[Span]:
@@ -42,8 +49,9 @@ def shaped_secrets(text: str) -> Iterator[Span]:
     for sign, shape in _OTHER_SHAPES:
         if sign in lowered:
             yield from (found.span(1) for found in shape.finditer(text))
-    keys = [found.span() for found in _KEY.finditer(text) if not _WORDS.fullmatch(found[0])]
-    if keys:
+    if not has_long_token(text):
+        return
+    if keys := [found.span() for found in _KEY.finditer(text) if not _WORDS.fullmatch(found[0])]:
         blobs = [[found.span() for found in alphabet.finditer(text)] for alphabet in _LONG_BASE64]
         yield from (key for key in keys if not any(_is_chance(text, key, spans) for spans in blobs))
 
