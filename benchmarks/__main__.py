@@ -52,15 +52,19 @@ SUITES = (
     "http_speed",
     "http_kills",
 )
+# These take about an hour each, so they run only when named.
+LONG_SUITES = ("sqlite_million", "postgres_million")
 
 
 def main():
     parser = argparse.ArgumentParser(description="Runs the benchmarks and prints their tables.")
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}; also {', '.join(LONG_SUITES)}"
+    )
     parser.add_argument("--data", type=Path, required=True, help="holds tau-bench/ and metatool/")
     parser.add_argument("--output", type=Path, default=Path(".benchmarks"))
     options = parser.parse_args()
-    if unknown := set(options.suites) - set(SUITES):
+    if unknown := set(options.suites) - {*SUITES, *LONG_SUITES}:
         parser.error(f"unknown suite: {', '.join(unknown)}")
     options.output.mkdir(exist_ok=True)
     data = Data(options.data, options.output)
