@@ -9,6 +9,8 @@ MOST_WORDS_LOOKED_UP = 60
 _MOST_POSTINGS = 20_000
 # So many are always read, which finds a rare name or code wherever it stands.
 _FEW_POSTINGS = 300
+# A token's gain is that in a run of average length.
+_GAIN_IN_A_SHORT_RUN = 1.2
 #: Recall passes over duplicates, so it reaches further down than the number of runs that it shows.
 FEWEST_PLACES = 10
 # An index gives the nearest tasks, steps and passages apart, so the farthest of them says little of the runs left out.
@@ -46,7 +48,7 @@ def tokens_that_matter(gains: Mapping[str, float], counts: WordCounts, could_win
     chosen: list[str] = []
     for token in held[:MOST_WORDS_LOOKED_UP]:
         postings += counts.of(token)
-        if postings > _FEW_POSTINGS and not could_win(gain_left):
+        if postings > _FEW_POSTINGS and not could_win(_GAIN_IN_A_SHORT_RUN * gain_left):
             break
         if chosen and postings > _MOST_POSTINGS:
             break
