@@ -44,7 +44,7 @@ def best_match(
     best = max(pieces, key=share)
     if _weight_of(held[best], weights) < cosine / 2:
         best = max([piece for piece in pieces if piece.step_number == nearest_step] or pieces, key=share)
-    return around(best, *_densest_place(fold(best.text), held[best], weights))
+    return _excerpt(best, held[best], weights)
 
 
 def match_in_task(
@@ -57,7 +57,12 @@ def match_in_task(
     is_nearer_in_a_step = nearest_step is not None and _weight_of(held, weights) < cosine / 2
     if is_nearer_in_a_step or not stems <= {weights[form][0] for form in held}:
         return None
-    return around(piece, *_densest_place(fold(piece.text), held, weights))
+    return _excerpt(piece, held, weights)
+
+
+def _excerpt(piece: Piece, forms: list[str], weights: Mapping[str, tuple[str, float]]) -> Match:
+    is_shown_whole = len(unicodedata.normalize("NFC", piece.text)) <= _LENGTH
+    return around(piece, *_densest_place(fold(piece.text), [] if is_shown_whole else forms, weights))
 
 
 def _weight_of(forms: Iterable[str], weights: Mapping[str, tuple[str, float]]) -> float:

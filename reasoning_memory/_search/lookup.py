@@ -89,8 +89,10 @@ class Lookup:
     def _scored(self, ids: Iterable[UUID], lengths: tuple[float, float]) -> dict[UUID, Relevance]:
         """Those that have a word of the text, or are near it in meaning."""
         relevance = {}
-        for id in self._words.keys() & ids:
-            by_words, closest = self._ranking.by_words(self._words[id], lengths), self._closest.get(id)
+        for id in ids:
+            if (words := self._words.get(id)) is None:  # It has just been deleted.
+                continue
+            by_words, closest = self._ranking.by_words(words, lengths), self._closest.get(id)
             cosine, step_number = (closest.cosine, closest.step_number) if closest else (None, None)
             if by_words or (cosine or 0) >= _LOWEST_COSINE:
                 relevance[id] = Relevance(self._ranking.score(by_words, cosine), by_words, cosine, step_number)

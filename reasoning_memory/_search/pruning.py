@@ -35,7 +35,8 @@ class Bar(NamedTuple):
 
     def is_reached_by(self, by_words: float) -> bool:
         """Whether a run with this word score could reach it, with a vector or without."""
-        return max(self.ranking.score(by_words, cosine) for cosine in (self.cosine, None)) >= self.score
+        score = self.ranking.score
+        return score(by_words, self.cosine) >= self.score or score(by_words, None) >= self.score
 
 
 def tokens_that_matter(gains: Mapping[str, float], counts: WordCounts, could_win: Callable[[float], bool]) -> list[str]:
