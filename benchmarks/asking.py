@@ -28,10 +28,10 @@ import asyncio, json, sys, time, numpy, reasoning_memory as rm
 from benchmarks.recall_speed import ByText
 async def main(url, texts, vectors, pruning="on"):
     if pruning == "off":
-        from reasoning_backends.sqlite import _run_index, _search
+        from reasoning_backends.sqlite import _search
         from reasoning_memory._search import pruning
         pruning.Bar.is_reached_by, pruning._MOST_POSTINGS = lambda bar, by_words: True, float("inf")
-        _search._NARROW_MARGIN, _run_index._WORD_SEARCHES_IN_SQL = _search._WIDE_MARGIN, float("inf")
+        _search._NARROW_MARGIN = _search._WIDE_MARGIN
     async with rm.connect(url, embedder=ByText(dict(zip(json.load(open(texts)), numpy.load(vectors))))) as store:
         for method, text, new_task in map(json.loads, sys.stdin):
             if new_task:
