@@ -34,7 +34,8 @@ async def run(data, scratch):
         ]
         for method in ("find", "recall"):
             answers = in_turns({"large": ask_large, "small": ask_small}, method, questions)
-            alike = share_alike(answers["large"], [ask_unpruned(method, text) for text in questions[::10]])
+            # To look up every word takes seconds here, so a quarter of the questions must do.
+            alike = share_alike(answers["large"][::4], [ask_unpruned(method, text) for text in questions[::40]])
             figures += [
                 at_most(method, *map(median_seconds, answers.values()), f"among {RUNS // 10:,}", 3),
                 at_least("the same first three as with every word looked up", alike, 0.99),

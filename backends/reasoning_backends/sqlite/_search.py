@@ -176,12 +176,13 @@ class Searcher:
         # The closest codes show how good the results are, and that bounds how far to look.
         closer_than = _SAMPLE_STRIDE * np.bincount(distances[::_SAMPLE_STRIDE], minlength=codes.BITS).cumsum()
         near = min(int(np.searchsorted(closer_than, _FIRST_ROUND + 4 * query.limit)), codes.BITS)
-        first = positions[distances <= near]
+        first = positions[np.flatnonzero(distances <= near)]
         cosines = index.cosines(db, first, query.vector)
         far = codes.max_distance(_cosine_to_beat(cosines, query), margin)
         if far <= near:
             return first, cosines
-        second = positions[(distances <= far) & (distances > near)]
+        within = np.flatnonzero(distances <= far)
+        second = positions[within[distances[within] > near]]
         return np.concatenate([first, second]), np.concatenate([cosines, index.cosines(db, second, query.vector)])
 
 

@@ -27,9 +27,10 @@ class Subset:
         if self._own_codes is None and self._is_worth_a_copy():
             self._own_codes = self._all_codes.take(self.positions, axis=1)
         self._was_searched = True
-        if self._own_codes is None:
-            return distances(self._all_codes, code).take(self.positions)
-        return distances(self._own_codes, code)
+        if self._own_codes is not None:
+            return distances(self._own_codes, code)
+        of_all = distances(self._all_codes, code)
+        return of_all if len(of_all) == len(self.positions) else of_all.take(self.positions)
 
     def _is_worth_a_copy(self) -> bool:
         """To copy a code takes longer than to compare it. That pays if few rows pass, or the filter comes again."""
