@@ -8,7 +8,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .._embedding.english import count_english_words
-from .._index.run_words import count_held, token_for
+from .._index.run_words import count_held, counts_among, token_for
 from .._model.records import ReasoningTrace
 from .._runtime.threads import in_thread
 from .._search.catalogue import Catalogue
@@ -125,14 +125,13 @@ def _led_by(lead: str, by_lead: _Search, by_all: _Search) -> list[Candidate]:
 
 
 async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dict[UUID, Candidate]:
-    tokens = tokens_of(text)
+    codes = _codes_of(tokens_of(text))
     relevance = matches.relevance
-    strong = {id for id in relevance if _is_strong(relevance[id], matches.words[id], tokens)}
+    strong = {id for id in relevance if _is_strong(relevance[id], matches.words[id], codes)}
     # Most languages change their words' endings far more than English does, so whole words often fail to match.
     doubtful = set() if count_english_words(text) else {id for id in relevance if relevance[id].cosine is None}
     spelling = _spelling_of(text) if doubtful else set()
-    subject = _subject_tokens(text)
-    subject_codes = frozenset(int(token, 16) for token in subject)
+    subject = _codes_of(_subject_tokens(text))
 
     def is_close(trace: ReasoningTrace) -> bool:
         words = matches.words[trace.id]
@@ -142,7 +141,7 @@ async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dic
                 return True
         if trace.id not in strong:
             return False
-        if not subject or count_held(words, subject_codes) / len(subject_codes) >= _SHARE_OF_SUBJECT:
+        if not subject or count_held(words, subject) / len(subject) >= _SHARE_OF_SUBJECT:
             return True
         # "I would like to" is the same in any request, and a run whose task is "yes" may have done anything.
         return not (is_doubtful or is_only_small_talk(trace.task))
@@ -165,16 +164,20 @@ def _subject_tokens(text: str) -> list[str]:
     return [token_for(word) for word in subject_words(text)]
 
 
-def _is_strong(relevance: Relevance, words: RunWords, tokens: Sequence[str]) -> bool:
+def _codes_of(tokens: Sequence[str]) -> frozenset[int]:
+    return frozenset(int(token, 16) for token in tokens)
+
+
+def _is_strong(relevance: Relevance, words: RunWords, codes: frozenset[int]) -> bool:
     if relevance.cosine is None:
-        return relevance.by_words >= _CLOSE_IN_WORDS_ALONE or _share_said(words, tokens) >= _SHARE_OF_WORDS_SAID
+        return relevance.by_words >= _CLOSE_IN_WORDS_ALONE or _share_said(words, codes) >= _SHARE_OF_WORDS_SAID
     both = relevance.cosine >= _RELATED_IN_MEANING and relevance.by_words >= _CLOSE_IN_WORDS
     return both or relevance.cosine >= _CLOSE_IN_MEANING
 
 
-def _share_said(words: RunWords, tokens: Sequence[str]) -> float:
+def _share_said(words: RunWords, codes: frozenset[int]) -> float:
     """The share of the task's words that the run's user said too."""
-    return sum(words.occurrences(token)[0] > 0 for token in tokens) / len(tokens)
+    return sum(in_request > 0 for _, in_request, _ in counts_among(words, codes)) / len(codes)
 
 
 def _spelling_of(text: str) -> set[str]:

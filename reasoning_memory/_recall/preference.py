@@ -40,20 +40,19 @@ def _by_score_and_age(runs: list[Candidate]) -> list[Candidate]:
 
 def _newer_ways_first(runs: list[Candidate]) -> Iterator[Candidate]:
     """A run gives its place to the newer ones that were asked the same, or nearly the same on a later day."""
-    waiting = [(run, request_codes(run.words)) for run in runs]
+    requests = [request_codes(run.words) for run in runs]
+    starts = [run.trace.started_at for run in runs]
+    waiting = list(range(len(runs)))
     while waiting:
-        (best, best_request), *rest = waiting
-        newer, waiting = [], []
-        for run, request in rest:
-            if _supersedes(request, best_request, later_by=run.trace.started_at - best.trace.started_at):
-                newer.append(run)
-            else:
-                waiting.append((run, request))
-        yield from sorted(newer, key=lambda run: run.trace.started_at, reverse=True)
-        yield best
+        best, *rest = waiting
+        start = starts[best]
+        newer = [
+            at for at in rest if starts[at] > start and _supersedes(requests[at], requests[best], starts[at] - start)
+        ]
+        waiting = [at for at in rest if at not in newer] if newer else rest
+        yield from (runs[at] for at in sorted(newer, key=lambda at: starts[at], reverse=True))
+        yield runs[best]
 
 
 def _supersedes(request: frozenset[int], other: frozenset[int], later_by: timedelta) -> bool:
-    if later_by >= _LATER:
-        return ask_alike(request, other)
-    return request == other and later_by > timedelta()
+    return ask_alike(request, other) if later_by >= _LATER else request == other
