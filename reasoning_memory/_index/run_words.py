@@ -52,8 +52,8 @@ class RunWords:
         A word that the user said, or that occurs often, is repeated, so that the engine's own ranking favours it.
         """
         tokens = struct.pack(f">{len(self._codes)}I", *self._codes).hex(" ", 4).split()
-        repeats = map(times_repeated, self._in_request, self._in_rest)
-        return "".join([f"{token} " * (times or 1) for token, times in zip(tokens, repeats, strict=True)]).rstrip()
+        repeats = map(_times_repeated, self._in_request, self._in_rest)
+        return "".join([f"{token} " * times for token, times in zip(tokens, repeats, strict=True)]).rstrip()
 
     def occurrences(self, token: str) -> tuple[int, int]:
         """How often the token's word occurs in what the user said, and in the rest. A tag is once in the rest."""
@@ -70,9 +70,9 @@ class RunWords:
 
 
 @cache
-def times_repeated(in_request: int, in_rest: int) -> int:
+def _times_repeated(in_request: int, in_rest: int) -> int:
     """How often `RunWords.tokens` has the token of a word with these occurrences."""
-    return 2 * min(in_request, 2) + min(in_rest, 2)
+    return 2 * min(in_request, 2) + min(in_rest, 2) or 1
 
 
 def request_codes(words: RunWords) -> frozenset[int]:

@@ -14,7 +14,6 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from reasoning_memory._index.run_words import times_repeated
 from reasoning_memory.backend import RunWords
 from reasoning_memory.backend.sqlite_file import IN_LIST, list_parameter
 
@@ -40,9 +39,11 @@ class _Postings(NamedTuple):
 
 
 class _Change(NamedTuple):
+    """A row of the log, with the text that the full-text table now has for its run."""
+
     seq: int
     key: int
-    words: RunWords
+    tokens: str
 
 
 class WordRanker:
@@ -106,8 +107,8 @@ class WordRanker:
     def _mended(self, token: str, old: _Postings) -> _Postings:
         if old.seen == self._seen:
             return old
-        missed = {change.key: change.words for change in self._changes if change.seq > old.seen}
-        repeats = np.array([times_repeated(*words.occurrences(token)) for words in missed.values()], np.uint8)
+        missed = {change.key: change.tokens for change in self._changes if change.seq > old.seen}
+        repeats = np.array([tokens.count(token) for tokens in missed.values()], np.uint8)
         changed = np.array(list(missed), np.int64)
         stays = ~np.isin(old.keys, changed)
         return _Postings(
@@ -127,7 +128,8 @@ class WordRanker:
         latest = max(last_change(db), self._seen)
         if self._postings and latest - self._seen <= _CHANGES_KEPT:
             sql = "SELECT seq, trace, words FROM trace_filters JOIN run_words USING (trace) WHERE seq > ? ORDER BY seq"
-            self._changes += [_Change(seq, key, RunWords(words)) for seq, key, words in db.execute(sql, (self._seen,))]
+            rows = db.execute(sql, (self._seen,))
+            self._changes += [_Change(seq, key, RunWords(words).tokens()) for seq, key, words in rows]
             while len(self._changes) > _CHANGES_KEPT:
                 self._changes_after = self._changes.pop(0).seq
         else:
