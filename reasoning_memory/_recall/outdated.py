@@ -55,7 +55,7 @@ class OutdatedCalls:
         # What failed in the current session is the freshest evidence of all.
         self._among = replace(among, exclude_session=None)
         self._uses: dict[tuple[str, bool], list[_Use]] = {}
-        #: From when on each of those lists is complete.
+        #: The earliest start of an example that each of those lists can serve.
         self._read_from: dict[tuple[str, bool], datetime] = {}
 
     async def of(self, example: ReasoningTrace, calls: Sequence[ToolCall]) -> set[UUID]:
@@ -81,6 +81,7 @@ class OutdatedCalls:
             ]
             for tool, found in zip(unread, await self._catalogue.calls_to_tools(queries), strict=True):
                 self._uses[tool, failing] = _in_order(_as_uses(found))
+                # Only the newest runs count, so with enough of them an older example would get the same.
                 is_full = len({call.trace_id for call in found}) == queries[0].limit
                 self._read_from[tool, failing] = _EVER if is_full else start
         return {tool: [use for use in self._uses[tool, failing] if use.when[0] > start] for tool in tools}

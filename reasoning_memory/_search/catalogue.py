@@ -128,7 +128,7 @@ class Catalogue:
         return found[query.offset :]
 
     async def calls_to_tools(self, queries: Sequence[TraceQuery]) -> list[list[CallInRun]]:
-        """As `FailureIndex.calls_to_tools`, for any backend. The queries differ only in their tool."""
+        """As `FailureIndex.calls_to_tools`, for any backend."""
         if await self._as_applied(queries[0]) == queries[0]:
             index = await self.failure_index(queries[0].user_identifier)
             if (found := await index.calls_to_tools(queries)) is not None:

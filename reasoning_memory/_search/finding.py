@@ -24,7 +24,7 @@ class Finder:
         self._matcher = matcher
 
     async def find(self, text: str, limit: int, query: TraceQuery, wait: bool) -> list[Hit]:
-        """The best runs that pass the query's filters. Their traces may have their steps."""
+        """The best runs that pass the query's filters. Only those that hold the query itself have their steps."""
         ranking = SubjectRanking(text)
         if not ranking.tokens or not limit:
             return []

@@ -60,7 +60,7 @@ class FailureIndex(ABC):
     async def calls_to_tools(self, queries: Sequence[TraceQuery]) -> list[list[CallInRun]] | None:
         """For each query, the calls to its `tool` or `failed_tool` in the newest `limit` runs that pass it.
 
-        A run's calls stand in the order in which they were made. The default gives None, and the core then reads those
-        runs whole.
+        Each query has one of the two, and the queries differ in nothing else. A run's calls stand in the order in which
+        they were made. The default gives None, and the core then reads those runs whole.
         """
         return None

@@ -131,14 +131,14 @@ async def test_search_among_50_000_vectors_is_full_and_right(monkeypatch):
         assert recall(await search("one in a thousand"), vectors, numbers % 1000 == 0, queries) == 1
         found = await search(None)
         assert recall(found, vectors, numbers % 2 == 0, queries) >= 0.99
-        index = engine_of(store).backend._searcher._indexes["trace"]
+        index = engine_of(store).backend._searcher.value._indexes["trace"]
         for row in found[0]:
             await store.delete_trace(traces[row].id)
         await store.put_traces([made("s", "query 1", steps=[])])
         assert (await store.get_similar_traces("query 1"))[0].metadata["similarity"] == 1
         after = await store.get_similar_traces("query 0", limit=10, threshold=0)
         assert len(after) == 10 and not {row_of(trace.task) for trace in after} & set(found[0])
-        assert engine_of(store).backend._searcher._indexes["trace"] is index
+        assert engine_of(store).backend._searcher.value._indexes["trace"] is index
 
 
 def test_deleting_does_not_wait_for_a_reader_and_empties_the_log_after_it(caplog):

@@ -1,12 +1,15 @@
 """A SQLite client that keeps searching holds words, filters and failures in memory. They must follow every write."""
 
 import random
+import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import fields
 from datetime import timedelta
 
 import pytest
 
+from reasoning_backends.sqlite import _filters, _passing
 from reasoning_memory import connect
 from reasoning_memory._index.run_words import token_for
 from reasoning_memory._store.engine_access import engine_of
@@ -71,9 +74,9 @@ async def test_words_are_ranked_in_memory_as_a_new_client_ranks_them_in_sql(sqli
             words = [*chance.sample(WORDS[:6], 2), "absent", WORDS[-1]]
             async with connect(sqlite_url, embedder=None) as new:
                 expected = await ranked(new, words)
-                assert "_searcher" not in vars(engine_of(new).backend)
+                assert engine_of(new).backend._searcher.value is None
             assert await ranked(reader, words) == expected and all(expected[:2])
-        assert "_searcher" in vars(engine_of(reader).backend)
+        assert engine_of(reader).backend._searcher.value is not None
 
 
 @pytest.mark.parametrize("filters", [{"scope": "a"}, {"metadata": {"seen": True}}, {"status": "failed"}], ids=str)
@@ -107,6 +110,28 @@ async def test_the_runs_behind_a_pitfall_follow_changes_that_leave_its_counts_th
         assert await cited() == [third.id, second.id]
         await writer.delete_trace(third.id)
         assert await cited() == [second.id]
+
+
+async def test_a_read_only_client_forgets_a_file_that_another_was_copied_over():
+    for name, tasks in {"runs.db": ["@0 apple", "@80 pear"], "backup.db": ["@80 plum", "@40 fig", "@60 kiwi"]}.items():
+        async with connect(name, embedder=AngleEmbedder()) as store:
+            await store.put_traces([made("s", task, tools=["pick"] * len(tasks)) for task in tasks])
+            await store.flush()
+
+    async def seen(store):
+        return [hit.trace.task for hit in await store.find("near to @0.0")], (await store.summarize())[0].tool_calls
+
+    async with connect("runs.db", embedder=AngleEmbedder(), read_only=True) as reader:
+        assert await seen(reader) == (["@0 apple"], 4)
+        shutil.copy("backup.db", "runs.db")
+        assert await seen(reader) == (["@40 fig", "@60 kiwi"], 9)
+
+
+def test_each_filter_is_known_to_the_shortcuts_that_pass_sql_by():
+    facets = {"failed_tool", "status", "tool", "metadata", "has_lesson", "scope", "message_id", "lesson_id"}
+    others = {field.name for field in fields(TraceQuery)} - facets - {"order_by", "descending", "limit", "offset"}
+    assert others == {*_passing._ONLY_IN_SQL, "spellings", "success", "user_identifier", "exclude_session"}
+    assert others == {*_filters._OF_THE_ROW, "since", "until"}
 
 
 async def test_the_full_text_table_is_in_one_piece_after_a_large_import():

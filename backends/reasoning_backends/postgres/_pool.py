@@ -18,6 +18,7 @@ from ._values import ADAPTERS
 _SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_KEPT_AT_HAND = 10
 _NAME = "reasoning-memory"
+# After so many runs of a statement, psycopg would prepare it unasked. With None it never does, even when asked.
 _ONLY_WHEN_ASKED = 2**62
 
 

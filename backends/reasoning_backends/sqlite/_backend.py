@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, closing, suppress
-from functools import cached_property
 from typing import TYPE_CHECKING
 from uuid import UUID, uuid4
 
@@ -34,6 +33,7 @@ from . import _reads as reads
 from . import _vector_rows as vector_rows
 from . import _writes as writes
 from ._entries import purge_forgotten_words
+from ._remembered import Remembered
 from ._run_index import SqliteRunIndex
 from ._schema import FORMAT
 
@@ -66,8 +66,9 @@ class SqliteBackend(Backend):
         self._writer = writer
         self._reader = reader
         self._has_deleted_words = False
+        self._searcher = Remembered(reader, _new_searcher)
         if has_index:  # That of an older, read-only file is not used: the core then reads the runs themselves.
-            self.run_index = SqliteRunIndex(writer, reader, lambda: self._searcher)
+            self.run_index = SqliteRunIndex(writer, reader, self._searcher)
             self.applied_filters = frozenset(OPTIONAL_FILTERS)
 
     async def add_trace(self, trace: ReasoningTrace, mark: str | None) -> None:
@@ -179,19 +180,13 @@ class SqliteBackend(Backend):
         await self._writer.write(lambda db: vector_rows.reset_vectors(db, embedder, mark))
 
     async def nearest_traces(self, query: VectorQuery) -> list[tuple[ReasoningTrace, float]]:
-        return await self._reader.read(lambda db: self._searcher.traces(db, query))
+        return await self._reader.read(lambda db: self._searcher.of(db).traces(db, query))
 
     async def similar_runs(self, query: VectorQuery) -> list[SimilarRun]:
-        return await self._reader.read(lambda db: self._searcher.similar_runs(db, query))
+        return await self._reader.read(lambda db: self._searcher.of(db).similar_runs(db, query))
 
     async def nearest_steps(self, query: VectorQuery) -> list[ReasoningStepWithContext]:
-        return await self._reader.read(lambda db: self._searcher.steps(db, query))
-
-    @cached_property
-    def _searcher(self) -> "Searcher":
-        from ._search import Searcher  # Loads numpy.
-
-        return Searcher()
+        return await self._reader.read(lambda db: self._searcher.of(db).steps(db, query))
 
     async def _purge_words(self) -> None:
         await self._writer.write(purge_forgotten_words)
@@ -207,3 +202,9 @@ class SqliteBackend(Backend):
                 with suppress(StorageError):
                     await self._purge_words()
                     await self._writer.empty_log()
+
+
+def _new_searcher() -> "Searcher":
+    from ._search import Searcher  # Loads numpy.
+
+    return Searcher()

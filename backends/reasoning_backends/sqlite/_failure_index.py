@@ -10,6 +10,7 @@ from reasoning_memory.backend import CallInRun, Failure, FailureIndex, FailureQu
 from reasoning_memory.backend.sqlite_file import SqliteFile
 
 from ._reads import calls_to_tool, last_change
+from ._remembered import Remembered
 
 _SUMS = "SELECT tool_name, pattern, echoes_words > 0, errors, recovered FROM failure_totals"
 _ANY_CHANGED = """SELECT 1 FROM trace_filters log CROSS JOIN run_failures f INDEXED BY failures_by_trace USING (trace)
@@ -23,7 +24,7 @@ class SqliteFailureIndex(FailureIndex):
     def __init__(self, reader: SqliteFile) -> None:
         self._reader = reader
         #: Answers of `runs`, each with the last `seq` of the log of changed traces at which it held.
-        self._known_runs: dict[object, tuple[int, _Runs]] = {}
+        self._known_runs = Remembered[dict[object, tuple[int, _Runs]]](reader, dict)
 
     async def totals(self, query: FailureQuery) -> list[Failure]:
         where = "users = ? AND scopes = ?" + " AND recovered > 0" * query.only_recovered
@@ -43,13 +44,14 @@ class SqliteFailureIndex(FailureIndex):
     async def runs(self, kind: Failure, query: FailureQuery, limit: int) -> list[tuple[UUID, int | None]]:
         def read(db: Connection) -> _Runs:
             # The kind has its sums, which change if a run loses it or is deleted. Any other change is in the log.
+            known = self._known_runs.of(db)
             key = (kind, query.user_identifier, query.scope, limit)
-            seen, runs = self._known_runs.pop(key, (0, None))
+            seen, runs = known.pop(key, (0, None))
             if runs is None or db.execute(_ANY_CHANGED, (seen, kind.tool_name, kind.pattern)).fetchone():
                 runs = [(UUID(id), fix) for id, fix, _ in db.execute(*_runs_in_order(kind, query, limit))]
-            self._known_runs[key] = last_change(db), runs
-            if len(self._known_runs) > _KINDS_KEPT:
-                del self._known_runs[next(iter(self._known_runs))]
+            known[key] = last_change(db), runs
+            if len(known) > _KINDS_KEPT:
+                del known[next(iter(known))]
             return list(runs)
 
         return await self._reader.read(read)

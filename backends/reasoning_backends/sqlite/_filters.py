@@ -9,6 +9,7 @@ from reasoning_memory.backend import TraceQuery
 _TRACE_TEXTS = ("t.task", "t.outcome", "t.lesson", "t.error_kind", "t.metrics", "t.related_entities", "t.metadata")
 _STEP_TEXTS = ("s.thought", "s.action", "s.observation", "s.metadata")
 _CALL_TEXTS = ("c.tool_name", "c.arguments", "c.result", "c.error", "c.touched_entities", "c.metadata")
+#: The filters that a facet's row cannot answer.
 _OF_THE_ROW = ("session_id", "user_identifier", "exclude_session", "success", "id_prefix", "tokens", "spellings")
 
 

@@ -12,6 +12,7 @@ from ._filters import passing_keys
 
 _CHUNK = 4096
 _FACETS_KEPT = 16
+#: A query with one of these filters, or with `spellings`, is left to SQL. All others are known here.
 _ONLY_IN_SQL = ("session_id", "since", "until", "id_prefix", "tokens")
 _OUTCOMES = (None, False, True)
 

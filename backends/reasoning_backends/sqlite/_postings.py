@@ -108,6 +108,7 @@ class WordRanker:
         if old.seen == self._seen:
             return old
         missed = {change.key: change.tokens for change in self._changes if change.seq > old.seen}
+        # All tokens are equally long, so one is never part of another.
         repeats = np.array([tokens.count(token) for tokens in missed.values()], np.uint8)
         changed = np.array(list(missed), np.int64)
         stays = ~np.isin(old.keys, changed)

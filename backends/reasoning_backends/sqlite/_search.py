@@ -123,7 +123,6 @@ class Searcher:
         return self._words.best(db, tokens, self._filters.passing(db, query), limit)
 
     def closeness(self, db: Connection, vector: Vector, trace_ids: Sequence[UUID]) -> list[Closeness]:
-        """Each run's closest vector. Of equally close ones, the earliest step's."""
         ids = reads.ids_parameter(trace_ids)
         found = []
         for kind in _KINDS:
@@ -132,9 +131,11 @@ class Searcher:
             if index and index.dimensions == len(vector):
                 rows = db.execute(_VECTORS_OF_RUNS[kind], ids).fetchall()
                 cosines = index.exact_cosines(db, index.positions_of([seq for _, _, seq in rows]), vector).tolist()
-                found += [(cosine, -(number or 0), id) for (id, number, _), cosine in zip(rows, cosines, strict=True)]
-        closest = {id: (-order or None, cosine) for cosine, order, id in sorted(found)}
-        return [Closeness(reads.uuid_of(id), *of_run) for id, of_run in closest.items()]
+                found += [
+                    Closeness(reads.uuid_of(id), number, cosine)
+                    for (id, number, _), cosine in zip(rows, cosines, strict=True)
+                ]
+        return found
 
     def _index_of(self, db: Connection, kind: str) -> VectorIndex | None:
         """Brought up to date. None if it has no vectors."""
