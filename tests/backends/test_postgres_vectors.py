@@ -10,7 +10,8 @@ import pytest
 
 from reasoning_backends.postgres import _search
 from reasoning_backends.postgres._backend import PostgresBackend
-from reasoning_memory import EmbedderMismatchError, UnavailableError, connect, migrate
+from reasoning_memory import EmbedderMismatchError, ReasoningStep, UnavailableError, connect, migrate
+from reasoning_memory._store.engine_access import engine_of
 from tests.conftest import LONG
 from tests.support.examples import AngleEmbedder, fill, made, python
 from tests.support.postgres_server import sql
@@ -191,3 +192,15 @@ async def test_a_migration_into_a_new_store_builds_the_indexes_at_its_end(postgr
         await source.flush()
         await migrate(source, postgres_url, embedder=embedder)
     assert seen_while_loading == [0, 3]  # A store that has vectors keeps its indexes.
+
+
+async def test_a_large_backlog_is_not_counted_for_each_batch_and_is_still_embedded_whole(postgres_url):
+    async with connect(postgres_url, embedder=None) as writer:
+        await writer.put_traces([made("s", "", steps=[ReasoningStep() for _ in range(2099)])])
+        backend = engine_of(writer).backend
+        assert (await backend.backlog(1, "")).total == 2100
+        await writer.put_traces([made("s", "7", steps=[])])
+        assert [(await backend.backlog(limit, "")).total for limit in (256, 1)] == [2100, 2101]
+        async with connect(postgres_url, embedder=Clusters(60, 32)) as store:
+            await store.flush()
+        assert (await backend.backlog(256, "")).total == 0

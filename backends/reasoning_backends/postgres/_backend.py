@@ -1,5 +1,6 @@
 """Joins the parts of the PostgreSQL backend."""
 
+import time
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from uuid import UUID
@@ -45,6 +46,9 @@ from ._run_index import PostgresRunIndex
 from ._server import Server
 from ._session import Session
 from ._shared_vectors import KINDS
+
+_LARGE_BACKLOG = 2000
+_SECONDS_BETWEEN_COUNTS = 30
 
 
 async def open_backend(
@@ -115,6 +119,8 @@ class PostgresBackend(Backend):
             self.applied_filters = frozenset(OPTIONAL_FILTERS)
         self._server = server
         self._how_to_get_pgvector = how_to_get_pgvector
+        #: Which backlog was counted last, its size, and when.
+        self._last_count: tuple[object, int, float] = None, 0, 0
 
     @property
     def read_only(self) -> bool:  # type: ignore[override]
@@ -220,7 +226,17 @@ class PostgresBackend(Backend):
     async def _backlog(self, limit: int, prefix: str, kinds: list[str]) -> Backlog:
         # Every search asks, and mostly nothing waits.
         empty = await self._server.read_once(lambda db: vector_rows.empty_backlog(db, prefix, kinds))
-        return empty or await self._server.read(lambda db: vector_rows.backlog(db, limit, prefix, kinds))
+        if empty:
+            return empty
+        # To count millions of rows takes longer than to store a batch of them. Between batches, the count only tells of
+        # progress, so a recent one will do. Whoever needs it exactly asks for a single row.
+        asked, total, counted_at = self._last_count
+        is_recent = asked == (prefix, kinds) and time.monotonic() - counted_at < _SECONDS_BETWEEN_COUNTS
+        known = total if is_recent and total > _LARGE_BACKLOG > limit > 1 else None
+        backlog = await self._server.read(lambda db: vector_rows.backlog(db, limit, prefix, kinds, known))
+        if known is None:
+            self._last_count = (prefix, kinds), backlog.total, time.monotonic()
+        return backlog
 
     def lease(self, rows: Sequence[Pending]) -> AbstractAsyncContextManager[Lease]:
         return leases.lease(self._server, rows)

@@ -22,9 +22,8 @@ async def empty_backlog(db: Session, prefix: str, kinds: Collection[str]) -> Bac
     return None if waits else Backlog(embedder, 0, [])
 
 
-async def backlog(db: Session, limit: int, prefix: str, kinds: Collection[str]) -> Backlog:
-    counts = " + ".join(f"(SELECT count(*) FROM $store.{kind}s WHERE {_MARKED})" for kind in kinds)
-    embedder, total = await _embedder_and(db, counts, prefix)
+async def backlog(db: Session, limit: int, prefix: str, kinds: Collection[str], known_total: int | None) -> Backlog:
+    """A `known_total` takes the place of a count, unless fewer rows wait than the limit."""
     rows = []
     for kind in kinds:
         found = await db.rows(
@@ -33,6 +32,10 @@ async def backlog(db: Session, limit: int, prefix: str, kinds: Collection[str]) 
             prefix=prefix,
         )
         rows += [Pending(row[0], row[1], row[2], row[3:]) for row in found]
+    counts = " + ".join(f"(SELECT count(*) FROM $store.{kind}s WHERE {_MARKED})" for kind in kinds)
+    embedder, total = await _embedder_and(
+        db, str(known_total) if known_total and len(rows) >= limit else counts, prefix
+    )
     return Backlog.merged(embedder, total, rows, limit)
 
 
