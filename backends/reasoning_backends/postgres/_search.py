@@ -161,7 +161,9 @@ def _best_of(passing: str, kind: str, only_if: str = "true") -> str:
 def _scoring_few(kind: str, where: str, dimensions: int, most: int) -> str:
     """Selects the kind, how many rows pass (up to one more than `most`), and the best of them if they are few."""
     are_few = f"(SELECT count(*) FROM few) <= {most} AND (SELECT dimensions FROM $store.store_format) = {dimensions}"
-    return f"""(WITH few AS MATERIALIZED ({_passing(kind, where)} LIMIT {most + 1})
+    # Where no row of the kind has a vector, as when steps are kept from the embedder, none has to be looked at.
+    has_any = f"EXISTS (SELECT FROM $store.{kind}_vectors)"
+    return f"""(WITH few AS MATERIALIZED ({_passing(kind, where)} AND {has_any} LIMIT {most + 1})
         SELECT '{kind}' AS kind, passing, best.* FROM (SELECT count(*) AS passing FROM few) counted
         LEFT JOIN ({_best_of("few", kind, are_few)}) best ON true)"""
 

@@ -42,7 +42,7 @@ class Session:
         """Like `rows`, for one of the few statements that recording runs again and again. Its parameters are $1, $2…
 
         A cursor that runs the same statement again keeps its adapters, and recording spends much of its time on those.
-        It is also prepared where that is safe, so its plan must not depend on the size of a table.
+        It is also prepared where that is safe. Its plan is then kept until its tables are next analysed.
         """
         cursors = self._connection.kept_cursors
         if not cursors:

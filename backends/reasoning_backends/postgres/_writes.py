@@ -53,8 +53,11 @@ _call_arguments = itemgetter(
 )
 _UPDATE_TRACE = _update("traces", CHANGING_TRACE_FIELDS)
 # `xmin` names the transaction that last wrote a row. The update locks the trace, as `begin_change` would.
-_READ_TRACE_AND_VERSION = f"SELECT xmin::text, {', '.join(TRACE_COLUMNS)} FROM $store.traces WHERE id = %(id)s"
-_UPDATE_SAME_VERSION = f"""WITH updated AS ({_UPDATE_TRACE} AND xmin = %(version)s::xid RETURNING id)
+_READ_TRACE_AND_VERSION = f"SELECT xmin::text, {', '.join(TRACE_COLUMNS)} FROM $store.traces WHERE id = $1"
+_changing_arguments = itemgetter(*CHANGING_TRACE_FIELDS)
+_SET_CHANGING = ", ".join(f"{name} = ${number}" for number, name in enumerate(CHANGING_TRACE_FIELDS, 3))
+_UPDATE_SAME_VERSION = f"""WITH updated AS (
+        UPDATE $store.traces SET {_SET_CHANGING} WHERE id = $1 AND xmin = $2::xid RETURNING id)
     INSERT INTO $store.unindexed SELECT id FROM updated
     ON CONFLICT (trace_id) DO UPDATE SET change = excluded.change RETURNING true"""
 _UPDATE_STEP = _update("steps", CHANGING_STEP_FIELDS)
@@ -84,14 +87,15 @@ async def try_to_update_trace(db: Session, trace_id: UUID, change: TraceChange) 
 
     It writes nothing and gives None if the trace is gone, another write came between, or passages would have to go.
     """
-    if not (rows := await db.rows(_READ_TRACE_AND_VERSION, id=trace_id)):
+    if not (rows := await db.repeated(_READ_TRACE_AND_VERSION, trace_id)):
         return None
     version, *row = rows[0]
     before = read_trace(dict(zip(TRACE_COLUMNS, row, strict=True)))
     trace = change(before)
     if _replaces_a_text(before, trace):
         return None
-    return trace if await db.rows(_UPDATE_SAME_VERSION, **as_parameters(trace_row(trace)), version=version) else None
+    changed = _changing_arguments(as_parameters(trace_row(trace)))
+    return trace if await db.repeated(_UPDATE_SAME_VERSION, trace_id, version, *changed) else None
 
 
 async def update_trace(
