@@ -15,7 +15,7 @@ from ._shared_vectors import KINDS
 MOST_INDEXED_DIMENSIONS = 4000
 # With pgvector's default of 64, about one true neighbour in a hundred is out of reach, however wide the search.
 _BUILD_WIDTH = 200
-# For a build over many vectors at once. It takes a third less time, and misses about one neighbour in a thousand more.
+# For a build over many vectors at once. It is much quicker, and among 100,000 misses a few neighbours in a thousand.
 _LOADING_WIDTH = 100
 # Once the graph outgrows its memory, a build is as slow as adding rows. The buffers tell how large the server is.
 # A parallel build takes all of that memory at its start, which is slow too, so it gets no more than it can use.

@@ -108,12 +108,11 @@ class SqliteRunIndex(RunIndex):
 
     def _ends_a_large_import(self, db: Connection) -> bool:
         """Merging takes time in proportion to the store, so it must follow work that did too."""
-        if (
-            db.execute("SELECT count(*) FROM (SELECT 1 FROM unindexed LIMIT ?)", (_FEW_WAITING,)).fetchone()[0]
-            == _FEW_WAITING
-        ):
+        (waiting,) = db.execute("SELECT count(*) FROM (SELECT 1 FROM unindexed LIMIT ?)", (_FEW_WAITING,)).fetchone()
+        if waiting == _FEW_WAITING:
             return False
-        return bool(self._indexed_in_a_row >= db.execute("SELECT count(*) / 5 FROM run_counts").fetchone()[0])
+        (runs,) = db.execute("SELECT count(*) FROM run_counts").fetchone()
+        return bool(self._indexed_in_a_row >= runs / 5)
 
     async def _merge_words(self) -> None:
         """In many transactions, so that other writers get their turn."""
