@@ -112,6 +112,49 @@ async def test_the_runs_behind_a_pitfall_follow_changes_that_leave_its_counts_th
         assert await cited() == [second.id]
 
 
+async def test_a_run_that_came_in_the_middle_of_a_lookup_is_forgotten_once_it_is_deleted(sqlite_url):
+    async def totals_and_then_a_write(query):
+        del index.totals
+        found = await index.totals(query)
+        await writer.put_traces([third])
+        await writer.summarize()
+        return found
+
+    first, second, third = map(mended_run, (1, 2, 3))
+    async with connect(sqlite_url, embedder=None) as reader, connect(sqlite_url, embedder=None) as writer:
+        await writer.put_traces([first, second])
+        index = engine_of(reader).backend.run_index.failure_index
+        index.totals = totals_and_then_a_write
+        await reader.get_pitfalls("sh")
+        await writer.delete_trace(third.id)
+        (pitfall,) = await reader.get_pitfalls("sh")
+    assert pitfall.trace_ids == [second.id, first.id] and pitfall.fix
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+async def test_users_stay_apart_after_a_backup_was_restored_under_an_open_client(read_only):
+    def copy(source, target):
+        with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target)) as other:
+            one.backup(other)
+
+    async def record(user):
+        await writer.put_traces([made("s", f"@0 of {user}", user_identifier=user)])
+        await writer.flush()
+
+    async def seen_by(user):
+        return [hit.trace.task for hit in await reader.find("near to @0.0", user_identifier=user)]
+
+    async with connect("runs.db", embedder=AngleEmbedder()) as writer:
+        await record("cy")
+        copy("runs.db", "backup.db")
+        await record("ann")
+        async with connect("runs.db", embedder=AngleEmbedder(), read_only=read_only) as reader:
+            assert await seen_by("ann") == ["@0 of ann"]
+            copy("backup.db", "runs.db")
+            await record("bob")
+            assert [await seen_by("ann"), await seen_by("bob")] == [[], ["@0 of bob"]]
+
+
 async def test_a_read_only_client_forgets_a_file_that_another_was_copied_over():
     for name, tasks in {"runs.db": ["@0 apple", "@80 pear"], "backup.db": ["@80 plum", "@40 fig", "@60 kiwi"]}.items():
         async with connect(name, embedder=AngleEmbedder()) as store:

@@ -49,6 +49,8 @@ class SqliteFailureIndex(FailureIndex):
             seen, runs = known.pop(key, (0, None))
             if runs is None or db.execute(_ANY_CHANGED, (seen, kind.tool_name, kind.pattern)).fetchone():
                 runs = [(UUID(id), fix) for id, fix, _ in db.execute(*_runs_in_order(kind, query, limit))]
+                if not _has_its_sums(db, kind, query):  # A write came after they were read, so the key is untrue.
+                    return runs
             known[key] = last_change(db), runs
             if len(known) > _KINDS_KEPT:
                 del known[next(iter(known))]
@@ -83,6 +85,12 @@ def _runs_in_order(kind: Failure, query: FailureQuery, limit: int) -> tuple[str,
         WHERE tool_name = :tool AND pattern = :pattern {"".join(f" AND {name} = :{name}" for name in given)}
         ORDER BY recovered > 0 DESC, f.started_at DESC, id DESC LIMIT :limit"""
     return sql, whose | {"tool": kind.tool_name, "pattern": kind.pattern, "limit": limit}
+
+
+def _has_its_sums(db: Connection, kind: Failure, query: FailureQuery) -> bool:
+    sql = f"{_SUMS} WHERE users = ? AND scopes = ? AND pattern = ? AND tool_name = ?"
+    whose = _group(query.user_identifier), _group(query.scope)
+    return bool(db.execute(sql, (*whose, kind.pattern, kind.tool_name)).fetchone() == kind)
 
 
 def _group(name: str | None) -> str:
