@@ -16,7 +16,7 @@ from .._model.errors import InvalidInputError
 from .._model.values import valid_text
 from .escapes import Span, spans_before_unescaping, unescaped
 from .secret_names import named_secrets, secret_fields, secret_items
-from .secret_shapes import has_long_token, shaped_secrets
+from .secret_shapes import SHORTEST_KEY_LENGTH, has_long_token, shaped_secrets
 
 logger = logging.getLogger("reasoning_memory")
 
@@ -28,7 +28,7 @@ REDACTED = "[REDACTED]"
 _LAYERS_OF_ESCAPES = 8
 _PASSES = 5
 # Most keys and values are such. It is too short for any key's shape, and has no mark to part a name from its value.
-_SHORT_WORD = re.compile(r"[\w.-]{0,18}", re.ASCII)
+_SHORT_WORD = re.compile(rf"[\w.-]{{0,{SHORTEST_KEY_LENGTH - 1}}}", re.ASCII)
 _BASE64 = re.compile(r"([A-Za-z0-9+/_-]{20,})={0,2}")
 
 

@@ -15,6 +15,8 @@ _KEY = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
+#: Shorter text is not searched for a key, so a new shape above may have to lower this.
+SHORTEST_KEY_LENGTH = len("sk-0123456789abcdef")
 # Each shape stands with a word that any match of it holds. Looking for that is many times quicker than the pattern.
 _OTHER_SHAPES = [
     (sign, re.compile(pattern, re.ASCII))
@@ -34,13 +36,12 @@ _OTHER_SHAPES = [
 _WORDS = re.compile(r"[a-z]{1,15}(?:[_-][a-z]{1,15})+")
 _LONG_BASE64 = [re.compile(r"[A-Za-z0-9+/]{120,}"), re.compile(r"[A-Za-z0-9_-]{120,}")]
 _RANDOM_LENGTH = 24
-_SHORTEST_KEY = b"x" * len("sk-0123456789abcdef")
 _TOKEN_AS_X = bytes(ord("x" if re.fullmatch(rb"[\w+/-]", bytes([code])) else " ") for code in range(256))
 
 
 def has_long_token(text: str) -> bool:
     """False if the text has no room for a key or for base64. It is many times quicker than their patterns."""
-    return _SHORTEST_KEY in text.encode(errors="replace").translate(_TOKEN_AS_X)
+    return b"x" * SHORTEST_KEY_LENGTH in text.encode(errors="replace").translate(_TOKEN_AS_X)
 
 
 def shaped_secrets(text: str) -> Iterator[Span]:
