@@ -182,7 +182,8 @@ class Backend(ABC):
         """Rows whose mark starts with `mark_prefix`, lowest mark first.
 
         Marks compare by code point, not by a language's collation. Vectors are `float32` numpy arrays of unit length;
-        import numpy only where you use it, so that recording starts quickly.
+        import numpy only where you use it, so that recording starts quickly. With a `limit` above 1 the total only
+        shows progress, so it may be a recent count.
         """
         raise self.unsupported("search")
 
