@@ -15,6 +15,8 @@ from .._index.failures.statements import Form, says_missing
 _LINES_OF_A_SHORT_OUTPUT = 5
 _ASKS_FOR_A_RETRY = re.compile(r"try again|retry", re.IGNORECASE)
 _ID = re.compile(r"\d\d|[A-Z_]\d|\d[A-Z]")
+_NAMES_ONE_THING = re.compile(r"(?:id|number|date)s?(?:\[\d+\])?$", re.IGNORECASE)
+_PIECE_OF_ID = re.compile(r"[^\W\d_]+|[1-9]\d*")
 _PATH = re.compile(r"(?<![\w./-])[\w.-]*[/.][\w./-]*\w")
 _MOST_PLACES_CHANGED = 3
 _MOST_LINES_REWRITTEN = 10
@@ -106,8 +108,17 @@ def _change_tells_more(change: Change, fix: Fix, runs: int, said: set[str]) -> b
         return False  # It was written anew, and which change mattered cannot be told.
     if _holds_ids(after) and _shape(before) == _shape(after):
         # Another id of the same form helps only if runs agree on it, as on a region or a version.
-        return runs > 1 and not re.search(r"(?:id|number|date)s?(?:\[\d+\])?$", name, re.IGNORECASE)
+        return runs > 1 and not _NAMES_ONE_THING.search(name)
+    if _holds_ids(before) and says_missing(stated) and _NAMES_ONE_THING.search(name):
+        # "From card_1 to voucher_1" would read as a rule against cards, though just that card did not exist.
+        return _is_respelled(before, after)
     return True
+
+
+def _is_respelled(before: str, after: str) -> bool:
+    """Whether it is the same id or date but for case, order, punctuation, or a part more or less."""
+    one, other = (set(_PIECE_OF_ID.findall(value.lower())) for value in (before, after))
+    return one <= other or other <= one
 
 
 def _holds_ids(value: Any) -> bool:

@@ -125,6 +125,22 @@ async def test_an_edit_that_was_recorded_with_a_cut_has_no_diff_and_no_note(cut)
     assert pitfall.fix.startswith("Edited cart.py, then tried again.") and not pitfall.worth_showing
 
 
+@pytest.mark.parametrize(
+    ("error", "before", "after", "is_shown"),
+    [
+        ("Payment method not found", "credit_card_56", "gift_card_56", False),
+        ("Payment method not found", "credit_card_56", "voucher_81", False),
+        ("Payment method not found", "W56", "#W56", True),
+        ("Payment method not found", "card-56", "0056", True),
+        ("This cannot pay for a cabin", "credit_card_56", "gift_card_81", True),
+    ],
+)
+async def test_an_id_that_was_not_found_has_a_note_only_if_it_was_spelled_anew(error, before, after, is_shown):
+    calls = call("pay", error, order="A1", payment_id=before), call("pay", order="A1", payment_id=after)
+    (pitfall,) = await pitfalls_of(run(*calls))
+    assert pitfall.fix and pitfall.worth_showing == is_shown
+
+
 JAVAC = "A.java:{}: error: cannot find symbol\n  x;\n  ^\n  symbol:   {}\n  location: class A\n"
 RUSTC = "error[E0308]: mismatched types\n --> src/main.rs:{}:9\n  |\n2 | let s: T = x;\n  |        -   ^ {}\n  |\n"
 MAVEN = """[ERROR] COMPILATION ERROR :
