@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from .._index.failures.actions import Action, Edit
 from .._index.failures.changes import Absent, Change, changed_lines, hunks_between, words_in
 from .._index.failures.fixes import Fix
+from .._model.records import UNTIMED_KEY, ReasoningTrace
 from .._model.values import clip, one_line, to_json
 
 _MOST_CHANGES = 4
@@ -41,11 +41,12 @@ def _sentence(every_remedy: list[str], every_change: list[str]) -> str:
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
-def confirmation(runs: int, or_more: bool, last: datetime) -> str:
+def confirmation(runs: int, or_more: bool, last: ReasoningTrace) -> str:
     """How far a fix can be trusted."""
+    when = f"{'imported ' if last.metadata.get(UNTIMED_KEY) else ''}on {last.started_at.date()}"
     if runs == 1:
-        return f"Confirmed by 1 run, on {last.date()}."
-    return f"Confirmed by {runs}{' or more' * or_more} runs, last on {last.date()}."
+        return f"Confirmed by 1 run, {when}."
+    return f"Confirmed by {runs}{' or more' * or_more} runs, last {when}."
 
 
 def confirming_runs(fix: str) -> int:

@@ -138,16 +138,14 @@ def _without_fix(runs: _Runs) -> Pitfall:
 
 
 def _with_fixes(every: list[_Runs], traces: list[ReasoningTrace], error: str | None) -> list[Pitfall]:
-    fixes = {
-        (trace.id, *kind): (fix, trace.started_at) for trace in traces for kind, fix in last_fixes_of(trace).items()
-    }
+    fixes = {(trace.id, *kind): (fix, trace) for trace in traces for kind, fix in last_fixes_of(trace).items()}
     at_hand = None if error is None else output_text(error)
     found = list(map(_without_fix, every))
     for pitfall, runs in zip(found, every, strict=True):
         # The run may have changed since it was indexed.
-        if fix_and_time := fixes.get((runs.ids[0], pitfall.tool_name, pitfall.pattern)):
-            fix, time = fix_and_time
-            pitfall.fix = f"{describe(fix)} {confirmation(runs.confirming, runs.has_more, time)}"
+        if fix_and_run := fixes.get((runs.ids[0], pitfall.tool_name, pitfall.pattern)):
+            fix, last_run = fix_and_run
+            pitfall.fix = f"{describe(fix)} {confirmation(runs.confirming, runs.has_more, last_run)}"
             pitfall.fix_calls = [action.call for action in (*fix.remedies, fix.worked)]
             pitfall.worth_showing = is_worth_showing(fix, runs.confirming, at_hand)
     return found

@@ -6,6 +6,7 @@ import pytest
 
 from reasoning_memory import ReasoningStep, ReasoningTrace, ToolCall, connect
 from reasoning_memory._ingest.loop import Loop
+from reasoning_memory._model.records import UNTIMED_KEY
 from tests.support.examples import command
 
 REFUSED = "Exit code 2\npsql: error: connection to server failed: Connection refused\nmake: *** [migrate] Error 2"
@@ -56,6 +57,12 @@ async def test_the_fix_is_what_was_done_before_the_same_command_worked():
     (pitfall,) = await pitfalls_of(run(*calls))
     assert pitfall.fix == "Ran `systemctl start postgresql`, then tried again. Confirmed by 1 run, on 2026-03-01."
     assert [each.id for each in pitfall.fix_calls] == [each.id for each in calls[2:]] and pitfall.recovered == 1
+
+
+async def test_a_fix_from_a_log_with_no_times_does_not_pass_for_a_recent_one():
+    calls = [sh("make migrate", REFUSED), sh("systemctl start postgresql"), sh("make migrate")]
+    (pitfall,) = await pitfalls_of(run(*calls, metadata={UNTIMED_KEY: True}))
+    assert pitfall.fix.endswith("Confirmed by 1 run, imported on 2026-03-01.")
 
 
 COLUMNS = ", ".join(f"o.column_{letter}" for letter in "abcdefghijklmnop")
