@@ -1,6 +1,6 @@
 """Leaves near-duplicates out of the runs that `recall` shows."""
 
-from collections.abc import AsyncGenerator, Hashable, Iterable
+from collections.abc import AsyncGenerator, Hashable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 from uuid import UUID
@@ -9,7 +9,9 @@ from .._index.facets import canonical
 from .._index.run_words import request_codes
 from .._model.records import ReasoningTrace, calls_of
 from .._search.catalogue import Catalogue
+from .call_kinds import Kind
 from .closeness import Candidate
+from .highlights import Deed
 from .standing import Standing, standing_of
 
 # Of two runs with the same calls whose requests share this much of their words, one is enough.
@@ -20,6 +22,17 @@ _MOST_OUTLINES = 500
 def ask_alike(one: frozenset[int], other: frozenset[int]) -> bool:
     """Whether two requests, given by the codes of their words, are nearly the same."""
     return len(one & other) >= _NEAR_DUPLICATE * len(one | other)
+
+
+def changes_by_value(deeds: Sequence[Deed]) -> str:
+    """The same text for runs that made the very same changes, however they were asked and whatever they looked up.
+
+    It is "" unless the arguments tell what was changed. Unlike tasks end in the same `make test` or `submit()`.
+    """
+    changes = [deed for deed in deeds if deed.kind is not Kind.LOOKUP]
+    if any(deed.kind is not Kind.OTHER_CHANGE for deed in changes) or not any(deed.call.arguments for deed in changes):
+        return ""
+    return canonical([[deed.call.tool_name, deed.call.arguments] for deed in changes])
 
 
 class _Outline(NamedTuple):

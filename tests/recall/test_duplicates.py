@@ -1,5 +1,7 @@
 """`recall` shows one of a task's many like runs, and does not read them all each time."""
 
+import pytest
+
 from reasoning_backends.sqlite._backend import SqliteBackend
 from reasoning_memory import ReasoningStep, ToolCall, connect
 from tests.support.examples import made
@@ -24,3 +26,17 @@ async def test_like_runs_are_read_again_only_when_they_change(monkeypatch):
         step = await store.add_step(oldest.id)
         await store.record_tool_call(step.id, "archive", {})
         assert set((await store.recall(TASK)).trace_ids) == {newest.id, oldest.id}
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "shown"),
+    [("cancel_booking", {"id": "X7"}, 1), ("submit", {}, 2), ("Bash", {"command": "make release"}, 2)],
+)
+async def test_the_very_same_change_is_shown_once_if_it_tells_what_was_done(tool, arguments, shown):
+    def run(task, *lookups):
+        calls = [*(ToolCall(tool_name=name) for name in lookups), ToolCall(tool_name=tool, arguments=arguments)]
+        return made("s", task, steps=[ReasoningStep(tool_calls=[call]) for call in calls])
+
+    async with connect(":memory:", embedder=None) as store:
+        await store.put_traces([run("Cancel my flight, I am ill"), run("Please cancel my flight to Oslo", "get_user")])
+        assert len((await store.recall("Cancel my flight")).trace_ids) == shown
