@@ -6,6 +6,7 @@ import gc
 import io
 import logging
 import os
+import shlex
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -16,7 +17,7 @@ import typer
 
 from .._model.errors import InvalidInputError, ReasoningMemoryError
 from .._runtime.terminal import inert
-from .._runtime.urls import IN_MEMORY, missing_file
+from .._runtime.urls import DEFAULT_FILE, IN_MEMORY, URL_VARIABLE, full_url, missing_file, sqlite_path
 from .._store import local
 from .._store.connect import open_source, open_store
 from .._store.store import Store
@@ -80,11 +81,23 @@ async def open_existing(url: str | None, embedder: str, redact: bool = False) ->
     """A command that only looks creates no file, and says when there was none to look in."""
     if path := missing_file(url):
         note(f"{path} does not exist yet, so nothing is recorded there.")
+        point_to_hooks_store(url)
     async with await open_store(
         IN_MEMORY if path else url, embedder_spec(embedder), "secrets" if redact else None
     ) as store:
         local.show_progress(store, progress)
         yield store
+
+
+def point_to_hooks_store(url: str | None) -> None:
+    """Whoever has installed the hooks and names no store may well mean theirs, which is not the default."""
+    if url is not None or os.environ.get(URL_VARIABLE):
+        return
+    from ..integrations._coding.passwords import shown_url
+    from ..integrations._coding.status import installed_store
+
+    if (theirs := installed_store()) and sqlite_path(full_url(theirs)) != os.path.abspath(DEFAULT_FILE):
+        note(f"Your coding agent's hooks have another store. To use it, add: --store {shlex.quote(shown_url(theirs))}")
 
 
 async def open_to_copy(url: str | None) -> Store:

@@ -47,6 +47,7 @@ async def edits(
         print("\n\n".join(inert(_as_text(run)) for run in found[:limit]))
     else:
         cli.note("No run edited that file with an editing tool. `find` also covers commands that name it.")
+        cli.point_to_hooks_store(store)
     if len(found) > limit:
         cli.note(f"These are the newest {limit:,}; --limit shows more.")
 

@@ -9,6 +9,7 @@ from .._model.errors import InvalidInputError, NotFoundError
 from .._model.lessons import Lesson, LessonChanges, lesson_by_prefix
 from .._model.values import one_line
 from .._runtime.terminal import inert
+from .._runtime.urls import missing_file
 from .._store.connect import open_store
 from .._store.store import Store
 from . import common as cli
@@ -38,6 +39,7 @@ async def teach(
 ) -> None:
     """Store a lesson for later runs. Without --user or --scope it is for all of them."""
     _refuse_empty(user, scope)
+    new_file = missing_file(store)
     async with await open_store(store, cli.embedder_spec(embedder), "secrets" if redact else None) as opened:
         lesson = await opened.teach(
             text,
@@ -50,6 +52,9 @@ async def teach(
             source=None if source is None else (await opened.get_trace_by_prefix(source)).id,
         )
     _print_lesson(lesson, as_json)
+    if new_file:
+        cli.note(f"It is in {new_file}, a new store. Only an agent that reads this store is shown the lesson.")
+    cli.point_to_hooks_store(store)
 
 
 async def list_lessons(

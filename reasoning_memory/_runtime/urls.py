@@ -11,13 +11,14 @@ URL_VARIABLE = "REASONING_MEMORY_URL"
 TOKEN_VARIABLE = "REASONING_MEMORY_TOKEN"
 #: The schemes of a store that `serve` offers.
 SERVER_SCHEMES = ("memory+http", "memory+https")
+DEFAULT_FILE = "reasoning.db"
 IN_MEMORY = "sqlite:///:memory:"
 
 
 def full_url(url: object) -> str:
     """Fills in the default, and spells a bare path as a URL."""
     if url is None:
-        url = os.environ.get(URL_VARIABLE) or "sqlite:///reasoning.db"
+        url = os.environ.get(URL_VARIABLE) or f"sqlite:///{DEFAULT_FILE}"
     if not isinstance(url, str | os.PathLike):
         raise InvalidInputError(f"A store is named by a URL or a path, not {type(url).__name__}.")
     text = os.fsdecode(url)

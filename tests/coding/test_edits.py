@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shlex
 
 import pytest
 from mcp import Client
@@ -69,6 +70,15 @@ def test_one_command_and_one_call_give_the_task_and_the_edit(shop):
     assert asyncio.run(ask(edited_file="cart.py", limit=20)).count("Task: ") == 7
     assert asyncio.run(ask(edited_file="C:\\work\\shop\\README.md")).count("Task: ") == 1
     assert "not both" in asyncio.run(ask(edited_file="cart.py", query="tax"))
+
+
+def test_a_command_that_misses_the_hooks_store_names_it(shop):
+    flag = f"--store {shlex.quote(default_store())}"
+    assert flag in command("list", cwd=shop).stderr
+    taught = command("teach", "Use pnpm.", "--embedder", "none", cwd=shop).stderr
+    assert "reasoning.db, a new store" in taught and flag in taught
+    assert flag in command("edits", "cart.py", cwd=shop).stderr
+    assert not command("teach", "Use pnpm.", "--embedder", "none", "--store", default_store(), cwd=shop).stderr
 
 
 def test_a_file_at_the_top_is_told_from_its_namesakes(home):
