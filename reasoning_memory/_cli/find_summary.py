@@ -129,7 +129,7 @@ def _figures(group: Summary) -> tuple[str, ...]:
         *(f"{count:,}" for count in (group.runs, group.succeeded, group.failed)),
         "-" if group.success_rate is None else f"{group.success_rate:.1%}",
         f"{group.tool_calls:,}",
-        f"{_rounded(group.prompt_tokens)}/{_rounded(group.completion_tokens)}",
+        "-" if group.mean_tokens is None else f"{_rounded(group.prompt_tokens)}/{_rounded(group.completion_tokens)}",
         "-" if group.mean_tokens is None else _rounded(round(group.mean_tokens)),
         "-" if group.mean_duration_ms is None else f"{group.mean_duration_ms / 1000:,.2f} s",
     )
