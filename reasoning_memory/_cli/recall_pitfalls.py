@@ -4,7 +4,10 @@ from typing import Annotated
 
 import typer
 
+from .._model.filters import Filters
+from .._model.records import Capability
 from .._runtime.terminal import inert
+from .._store.store import Store
 from . import common as cli
 from .filters import FilterFlags
 from .output import print_json
@@ -22,15 +25,16 @@ async def recall(
     metadata: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only runs with this; may be repeated.")
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Only runs whose task says much the same.")] = False,
     wait: cli.WaitOption = False,
     as_json: cli.JsonOption = False,
     store: cli.StoreOption = None,
     embedder: cli.EmbedderOption = "local",
 ) -> None:
-    """Print what an agent would be told before a task."""
+    """Print what an agent would be told before a task. Give its --user and --scope, or every run counts."""
     cli.check_shared(shared, user)
     async with cli.open_existing(store, embedder) as opened:
-        filters = await FilterFlags(since=since, metadata=metadata).filters(opened)
+        filters = await FilterFlags(user=user, scope=scope, since=since, metadata=metadata).filters(opened)
         recalled = await opened.recall(
             task,
             examples=examples,
@@ -42,12 +46,22 @@ async def recall(
             since=filters["since"],
             metadata=filters["metadata"],
             shared=shared,
+            strict=strict,
         )
-    if as_json:
-        return print_json(recalled)
-    if not recalled.text:
-        return cli.note("Nothing is recalled: no example or lesson is close to this task and fits --max-chars.")
-    print(inert(recalled.text))
+        if as_json:
+            print_json(recalled)
+        elif recalled.text:
+            print(inert(recalled.text))
+        elif await _hides_every_run(opened, filters):
+            cli.note("Nothing is recalled: runs are stored, but no run passes these flags, and no lesson fits.")
+        else:
+            cli.note("Nothing is recalled: no example or lesson is close to this task and fits --max-chars.")
+
+
+async def _hides_every_run(store: Store, filters: Filters) -> bool:
+    if Capability.LIST not in store.capabilities:
+        return False
+    return not await store.list_traces(limit=1, **filters) and bool(await store.list_traces(limit=1))
 
 
 async def pitfalls(
@@ -73,9 +87,10 @@ async def pitfalls(
         return cli.note("No such error is stored.")
     for pitfall in found:
         runs = " ".join(str(id)[:8] for id in pitfall.trace_ids[:3])
+        label = "fix" if pitfall.worth_showing else "fix, not shown to a model"
         lines = [
             f"{pitfall.tool_name}: {pitfall.pattern}",
             f"  failed {pitfall.count:,}, recovered {pitfall.recovered:,}; in {runs or 'the runs of other users'}",
-            *([f"  fix: {pitfall.fix}"] if pitfall.fix else []),
+            *([f"  {label}: {pitfall.fix}"] if pitfall.fix else []),
         ]
         print("\n".join(inert(line).replace("\n", " ") for line in lines))
