@@ -50,7 +50,10 @@ async def grade(
         raise InvalidInputError("--outcome is one run's, so it needs a trace id.")
     graded: list[ReasoningTrace] = []
     async with cli.open_existing(store, embedder) as opened:
-        for trace in await _to_grade(opened, id, which):
+        traces = await _to_grade(opened, id, which)
+        if gives_verdict and message_id is None:
+            check.one_verdict_for(traces, success)
+        for trace in traces:
             if outcome is not None:
                 trace = await opened.complete_trace(trace.id, outcome=outcome)
             its_lesson = None if graded else lesson

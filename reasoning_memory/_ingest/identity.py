@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
+from .._model.labels import DEFAULT_SESSION
 from .._model.records import ReasoningTrace, ToolCallStatus
 from .._model.turns import TurnData, closing_messages
 from .._store.merging import stored_ids, stored_runs
 from .._store.store import Store
 from ..formats._run import LoggedRun
-from ..formats._transcript import DEFAULT_SESSION, set_ids
+from ..formats._transcript import set_ids
 
 # A log that is still growing is among the newest of its session.
 _NEWEST = 10

@@ -1,5 +1,6 @@
 """Checks on the arguments of store methods. Each gives the value, or raises an error that calls it `what`."""
 
+from collections.abc import Sequence
 from datetime import date, datetime, time
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -8,7 +9,8 @@ from uuid import UUID
 from pydantic import BaseModel, ValidationError
 
 from .errors import InvalidInputError, NotFoundError
-from .records import as_utc
+from .labels import DEFAULT_SESSION
+from .records import ReasoningTrace, as_utc
 from .values import clip, valid_text
 
 M = TypeVar("M", bound=BaseModel)
@@ -126,3 +128,14 @@ def validated(model: type[M], fields: Any) -> M:
         return model.model_validate(fields)
     except ValidationError as error:
         raise invalid(error) from None
+
+
+def one_verdict_for(traces: Sequence[ReasoningTrace], success: bool | None) -> None:
+    """Refuses to overwrite the verdicts of unrelated runs that are together only for want of a session."""
+    unrelated = [trace for trace in traces if trace.session_id == DEFAULT_SESSION]
+    lost = sum(trace.success not in (None, success) for trace in unrelated)
+    if lost and len(unrelated) > 1:
+        raise InvalidInputError(
+            f"The session {DEFAULT_SESSION!r} is no conversation: it holds every imported run whose log names none. "
+            f"{lost:,} of these {len(unrelated):,} would lose their verdict, so nothing was graded. Grade them by id."
+        )

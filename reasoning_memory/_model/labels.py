@@ -7,6 +7,8 @@ from .records import ReasoningTrace, calls_of
 from .turns import as_list
 from .values import as_text
 
+#: The session of every imported run whose log names none.
+DEFAULT_SESSION = "imported"
 #: The metadata key that names the agent or project that a run belongs to.
 SCOPE_KEY = "scope"
 #: The metadata key for the top folder of the clone or worktree that a coding agent worked in.

@@ -177,17 +177,19 @@ class GradingMethods:
 
         Raises:
             NotFoundError: The session has no such run.
-            InvalidInputError: A name is empty, `success` is not True, False or None, or `lesson` is not text.
+            InvalidInputError: A name is empty, `success` is not True, False or None, or `lesson` is not text. Or the
+                session is "imported", where unrelated runs would lose their verdicts.
         """
         session, user = check.name(session_id, "session_id"), check.user_filter(user_identifier)
         success, lesson = check.flag(success, "success"), None if lesson is None else check.text(lesson, "lesson")
         runs = self._engine.require().scan_traces(session)
-        ids = [trace.id async for trace in runs if user in (None, trace.user_identifier or "")]
-        if not ids:
+        traces = [without_steps(trace) async for trace in runs if user in (None, trace.user_identifier or "")]
+        if not traces:
             whose = "" if user is None else " of that user's"
             raise NotFoundError(f"There is no run{whose} in the session {clip(session, 80)!r}.")
-        first = await self.grade(ids[0], success, lesson=lesson)
-        return [first, *[await self.grade(id, success) for id in ids[1:]]]
+        check.one_verdict_for(traces, success)
+        first = await self.grade(traces[0].id, success, lesson=lesson)
+        return [first, *[await self.grade(trace.id, success) for trace in traces[1:]]]
 
     def _lesson_to_store(self, lesson: str) -> str | None:
         return self._engine.intake.text(lesson, "lesson") if check.text(lesson, "lesson").strip() else None

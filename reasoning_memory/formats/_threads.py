@@ -6,12 +6,11 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any, Protocol
 
-from .._model.labels import EARLIER_TURNS_KEY
+from .._model.labels import DEFAULT_SESSION, EARLIER_TURNS_KEY
 from .._model.protocol import ReasoningStore
 from .._model.records import ReasoningTrace, calls_of, to_micros
 from .._model.turns import TurnData, readable, result_text
 from .._model.values import as_text, to_json
-from ._transcript import DEFAULT_SESSION
 
 _PAGE_SIZE = 20
 # How many other runs of a session may stand between two turns of one conversation.

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID, uuid5
 
 from .._model.errors import InvalidInputError
+from .._model.labels import DEFAULT_SESSION
 from .._model.marker import is_wholly_marked
 from .._model.records import UNTIMED_KEY, ReasoningStep, ReasoningTrace, ToolCall, ToolCallStatus, now
 from .._model.turns import TurnData, action_text, observation_text, parse_arguments, readable, without_empty
@@ -14,8 +15,6 @@ from ._fields import quoted, split_content
 from ._messages import Message, suggests_call
 from ._messages.usage import UNREADABLE
 from ._results import end_call, result_value
-
-DEFAULT_SESSION = "imported"
 
 _CALL_IN_TEXT = re.compile(r"<tool_call>|<function=|<function_calls>|\[TOOL_CALLS\]")
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reasoning_memory import ReasoningStep, ToolCall, connect_sync
+from reasoning_memory import InvalidInputError, ReasoningStep, ToolCall, connect_sync
 from tests.cli.test_commands import on_a_terminal
 from tests.support.examples import command, made, program
 
@@ -105,3 +105,35 @@ def test_the_answers_can_be_read_in_eighty_columns():
     summary = on_a_terminal(program("reasoning-memory"), "summary", "--by", "metadata.prompt_version", columns=80)
     assert "100.0%" in summary and "28.1M/912k" in summary and "-b" in summary and "…" not in summary
     assert "K1NW8N" in on_a_terminal(program("reasoning-memory"), "find", "k1nw8n", columns=80)
+
+
+def test_imported_runs_with_no_session_do_not_lose_their_verdicts_together():
+    with connect_sync(embedder=None) as store:
+        store.put_traces([made("imported", "Book"), made("imported", "Pay", 1, success=None)])
+        assert "1 of these 2 would lose" in command("grade", "--session", "imported", "--failed", status=1).stderr
+        with pytest.raises(InvalidInputError, match="no conversation"):
+            store.grade_session("imported", False)
+        assert [trace.success for trace in store.iter_traces()] == [True, None]
+        assert [trace["success"] for trace in answer("grade", "--session", "imported", "--success")] == [True, True]
+
+
+def test_recall_says_when_its_flags_leave_no_run(traces):
+    def recalled(*flags):
+        return command("recall", "0 book", "--embedder", "none", *flags)
+
+    assert "0 book" in recalled().stdout and "0 book" in recalled("--strict").stdout
+    assert "no run passes these flags" in recalled("--user", "nobody").stderr
+    assert "no run passes" not in recalled("--exclude-session", "other", "--max-chars", 1).stderr
+    assert not command("recall", "book a table for two tonight", "--embedder", "none", "--strict").stdout
+
+
+def test_pitfalls_says_which_fixes_no_model_is_shown():
+    def mended(tool, error, **changed):
+        failed = ToolCall(tool_name=tool, arguments={"id": "A11", "timeout": 5}, status="error", error=error)
+        calls = failed, ToolCall(tool_name=tool, arguments=failed.arguments | changed)
+        return made("s", "Pay", steps=[ReasoningStep(tool_calls=[call]) for call in calls])
+
+    with connect_sync(embedder=None) as store:
+        store.put_traces([mended("pay", "No such order A11", id="A12"), mended("export", "Timed out", timeout=60)])
+    assert "fix, not shown to a model: Changed id" in command("pitfalls", "pay").stdout
+    assert "fix: Changed timeout" in command("pitfalls", "export").stdout

@@ -15,9 +15,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from ...._model import checks as check
+from ...._model.labels import DEFAULT_SESSION
 from ...._model.records import FAILED_STATUSES, Capability, ReasoningTrace
 from ...._runtime.threads import in_thread
-from ....formats._transcript import DEFAULT_SESSION
 from ..alignment import placed_calls
 from ..conversation import is_delegated, lead_agent, steps_before_task
 from ..highlighting import pattern_for
