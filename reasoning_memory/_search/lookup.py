@@ -7,6 +7,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .._index.run_words import RunWords
+from .._runtime.tasks import together
 from ..backend import Closeness, RunIndex, TraceQuery, Vector, VectorQuery
 from .catalogue import Catalogue
 from .filters import passes
@@ -61,21 +62,25 @@ class Lookup:
         return await self.of(ids)
 
     async def pruned(self, queries: Sequence[TraceQuery], needed: int) -> Matches:
-        """A first look shows how good the results are. Only words that can still change them are then looked up."""
-        firsts = [await self._first_look(query, needed) for query in queries]
+        """A first look shows how good the results are. Only words that can still change them are then looked up.
+
+        What does not depend on another answer is asked at once, so that a server can use several processors for it.
+        """
+        firsts = await together(*(self._first_look(query, needed) for query in queries))
         found = set().union(*firsts)
         if len(found) < FEWEST_PLACES:  # Too few to set a bar, or to tell what length is usual.
             return await self.of(found.union(*[await self._by_all_words(query, needed) for query in queries]))
-        await self._read_words(found)
-        await self._read_closeness(found)
+        await together(self._read_words(found), self._read_closeness(found))
         # From the first look alone, so that no score depends on which words are looked up.
         lengths = average_lengths(self._words.values())
         relevance = self._scored(found, lengths)
-        offers = []
-        for query, first in zip(queries, firsts, strict=True):
+
+        async def second_look(query: TraceQuery, first: set[UUID]) -> tuple[Bar, set[UUID]]:
             places = needed if query.has_lesson else max(needed, FEWEST_PLACES)
             bar = Bar.set_by([relevance[id] for id in first if id in relevance], self._ranking, max(places, 1))
-            offers.append((bar, await self._by_words(bar.is_reached_by, query, needed) - found))
+            return bar, await self._by_words(bar.is_reached_by, query, needed) - found
+
+        offers = await together(*map(second_look, queries, firsts))
         await self._read_words({id for _, ids in offers for id in ids})
         likely = {
             id
