@@ -71,8 +71,11 @@ async def test_commands(code, request):
     values["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     # The servers never end, and have their own tests.
     script = "\n".join(line for line in code.splitlines() if not re.match(r"reasoning-memory (ui|mcp|serve)\b", line))
+    if "coding.db" in code:
+        script = f"reasoning-memory hooks install claude\n{script}"
     # Hooks are installed in a home folder of their own.
-    environment = {"HOME": os.getcwd()} if "reasoning-memory hook" in code else dict(os.environ)
+    own_home = {"HOME": os.getcwd(), "HF_HUB_OFFLINE": "1"}
+    environment = own_home if "reasoning-memory hook" in script else dict(os.environ)
     done = subprocess.run(["bash", "-euc", script], env=environment | values, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
