@@ -24,6 +24,11 @@ def token_of(code: int) -> str:
     return f"{code:08x}"
 
 
+def code_of(token: str) -> int:
+    """The reverse of `token_of`."""
+    return int(token, 16)
+
+
 def token_for(word: str) -> str:
     """The token of a word, or of a tag."""
     return token_of(word_code(word))
@@ -57,7 +62,7 @@ class RunWords:
 
     def occurrences(self, token: str) -> tuple[int, int]:
         """How often the token's word occurs in what the user said, and in the rest. A tag is once in the rest."""
-        code = int(token, 16)
+        code = code_of(token)
         at = bisect_left(self._codes, code)
         if at == len(self._codes) or self._codes[at] != code:
             return 0, 0

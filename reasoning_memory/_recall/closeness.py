@@ -8,7 +8,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .._embedding.english import count_english_words
-from .._index.run_words import count_held, counts_among, token_for
+from .._index.run_words import code_of, count_held, counts_among, token_for, word_code
 from .._model.records import ReasoningTrace
 from .._runtime.threads import in_thread
 from .._search.catalogue import Catalogue
@@ -109,7 +109,7 @@ def _led_by(lead: str, by_lead: _Search, by_all: _Search) -> list[Candidate]:
     """The runs that are close to the leading turn, and those close to the conversation if the turn carries it on."""
     # In another language, small talk cannot be told from a new subject on which there is no run.
     may_follow_up = refers_back(lead) or not count_english_words(lead)
-    subject = _subject_tokens(lead)
+    subject = [token_for(word) for word in subject_words(lead)]
 
     def bears_on_lead(run: Candidate) -> bool:
         cosine = by_lead.matches.relevance.get(run.trace.id, Relevance(0)).cosine or 0
@@ -125,13 +125,13 @@ def _led_by(lead: str, by_lead: _Search, by_all: _Search) -> list[Candidate]:
 
 
 async def _close_among(catalogue: Catalogue, matches: Matches, text: str) -> dict[UUID, Candidate]:
-    codes = _codes_of(tokens_of(text))
+    codes = frozenset(map(code_of, tokens_of(text)))
     relevance = matches.relevance
     strong = {id for id in relevance if _is_strong(relevance[id], matches.words[id], codes)}
     # Most languages change their words' endings far more than English does, so whole words often fail to match.
     doubtful = set() if count_english_words(text) else {id for id in relevance if relevance[id].cosine is None}
     spelling = _spelling_of(text) if doubtful else set()
-    subject = _codes_of(_subject_tokens(text))
+    subject = frozenset(map(word_code, subject_words(text)))
 
     def is_close(trace: ReasoningTrace) -> bool:
         words = matches.words[trace.id]
@@ -158,14 +158,6 @@ def _is_same_task(text: str, trace: ReasoningTrace, matches: Matches) -> bool:
     relevance = matches.relevance.get(trace.id, Relevance(0))
     of_task = relevance.cosine if relevance.step_number is None else None
     return (of_task or 0) >= _SAME_IN_MEANING or overlap(terms_of(text), terms_of(trace.task)) >= _SAME_IN_WORDS
-
-
-def _subject_tokens(text: str) -> list[str]:
-    return [token_for(word) for word in subject_words(text)]
-
-
-def _codes_of(tokens: Sequence[str]) -> frozenset[int]:
-    return frozenset(int(token, 16) for token in tokens)
 
 
 def _is_strong(relevance: Relevance, words: RunWords, codes: frozenset[int]) -> bool:

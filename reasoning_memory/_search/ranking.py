@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from .._index.descriptions import MOST_WORDS
-from .._index.run_words import RunWords, counts_among, token_for
+from .._index.run_words import RunWords, code_of, counts_among, token_for
 from .._index.words import count_words
 
 
@@ -100,12 +100,12 @@ class TaskRanking(Ranking):
     def __init__(self, text: str) -> None:
         self.gist = text
         self.tokens = tokens_of(text)
-        self._codes = frozenset(int(token, 16) for token in self.tokens)
+        self._codes = frozenset(map(code_of, self.tokens))
         self._weights: dict[int, float] = {}
 
     def weigh(self, counts: WordCounts, has_vector: bool) -> dict[str, float]:
         weights = shares_of({token: counts.rarity(counts.of(token)) for token in self.tokens})
-        self._weights = {int(token, 16): weight for token, weight in weights.items()}
+        self._weights = {code_of(token): weight for token, weight in weights.items()}
         return weights
 
     def by_words(self, words: RunWords, average_lengths: tuple[float, float]) -> float:
