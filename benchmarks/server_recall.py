@@ -35,8 +35,7 @@ with store:
     store.flush()
     run_statement(sys.argv[1], "DROP INDEX " + sys.argv[3])
     store.put_traces(made_up_runs(tasks, range(1, len(tasks))))
-    store.flush()
-    store.find(tasks[0])
+    store.summarize()  # It has the runs indexed. A search would too, but needs the vector index.
     store.flush()
 """
 _CATCH_UP = f"""{_PRELUDE}
