@@ -139,13 +139,17 @@ def test_a_store_that_keeps_no_lessons_says_so(serve, indexed_url):
 
 
 @pytest.mark.xdist_group("browser")
-def test_in_a_browser_a_lesson_goes_from_a_subject_to_the_list_and_no_word_is_lost(serve, visit):
+@pytest.mark.parametrize("script_is_late", [False, True])
+def test_in_a_browser_a_lesson_goes_from_a_subject_to_the_list_and_no_word_is_lost(serve, visit, script_is_late):
     site = serve(run(REFUND, success=False, user_identifier="ann"))
     page = visit(site, "/overview", viewport={"width": 360, "height": 700})
+    if script_is_late:  # The browser then sends the form by itself, and shows the answer as a page.
+        page.route("**/viewer.js", lambda route: route.abort(), times=1)
     page.get_by_role("link", name="Teach a lesson").click()
     page.locator("#text").fill("x" * 1001)
     page.get_by_role("button", name="Teach it").click()
     expect(page.get_by_role("alert")).to_contain_text("Shorten it")
+    expect(page.locator("html")).to_have_class("has-script")
     page.locator("#text").fill(LESSON)
     page.get_by_role("link", name="← Lessons").click()
     expect(page.locator(".unsaved-elsewhere")).to_contain_text(LESSON)
