@@ -11,7 +11,7 @@ from .._model.records import ReasoningTrace, calls_of
 from .._search.catalogue import Catalogue
 from .call_kinds import Kind
 from .closeness import Candidate
-from .highlights import Deed
+from .highlights import Deed, deeds_of
 from .standing import Standing, standing_of
 
 # Of two runs with the same calls whose requests share this much of their words, one is enough.
@@ -24,15 +24,15 @@ def ask_alike(one: frozenset[int], other: frozenset[int]) -> bool:
     return len(one & other) >= _NEAR_DUPLICATE * len(one | other)
 
 
-def changes_by_value(deeds: Sequence[Deed]) -> str:
-    """The same text for runs that made the very same changes, however they were asked and whatever they looked up.
+def _hash_of_changes(deeds: Sequence[Deed]) -> int | None:
+    """The same number for runs that made the very same changes, however they were asked and whatever they looked up.
 
-    It is "" unless the arguments tell what was changed. Unlike tasks end in the same `make test` or `submit()`.
+    It is None unless the arguments tell what was changed. Unlike tasks end in the same `make test` or `submit()`.
     """
     changes = [deed for deed in deeds if deed.kind is not Kind.LOOKUP]
     if any(deed.kind is not Kind.OTHER_CHANGE for deed in changes) or not any(deed.call.arguments for deed in changes):
-        return ""
-    return canonical([[deed.call.tool_name, deed.call.arguments] for deed in changes])
+        return None
+    return hash(canonical([[deed.call.tool_name, deed.call.arguments] for deed in changes]))
 
 
 class _Outline(NamedTuple):
@@ -40,12 +40,16 @@ class _Outline(NamedTuple):
 
     tools: tuple[str, ...]
     arguments_hash: int
+    changes_hash: int | None
     request: frozenset[int]
     standing: Standing | None
     day: int
 
     def adds_nothing_to(self, shown: "_Outline") -> bool:
         """A later run that did it another way is worth seeing, even beside a run that is more trusted."""
+        # The same changes again add nothing, unless they show that they still worked on a later day.
+        if self.changes_hash is not None and self.changes_hash == shown.changes_hash and self.day <= shown.day:
+            return True
         is_newer_way = (
             self.standing != shown.standing and self.day > shown.day and self.arguments_hash != shown.arguments_hash
         )
@@ -61,8 +65,11 @@ class Duplicates:
 
     async def distinct(
         self, candidates: Iterable[Candidate], shown: list[ReasoningTrace], wanted: int
-    ) -> AsyncGenerator[ReasoningTrace, None]:
-        """Yields the whole runs that are not like one in `shown`, to which the caller adds those that it takes."""
+    ) -> AsyncGenerator[tuple[ReasoningTrace, list[Deed]], None]:
+        """Yields the whole runs that are not like one in `shown`, each with its deeds.
+
+        The caller adds those that it takes to `shown`.
+        """
         remaining, size = iter(candidates), wanted
         outlines: dict[UUID, _Outline] = {}
 
@@ -72,16 +79,18 @@ class Duplicates:
         while batch := {run.trace.id: run for run in islice(remaining, size)}:
             worth_reading = [id for id, run in batch.items() if may_be_new(self._outlines.get(_key_of(run)))]
             for trace in await self._catalogue.whole(worth_reading):
-                outlines[trace.id] = self._note_outline(trace, batch[trace.id])
+                deeds = deeds_of(trace)
+                outlines[trace.id] = self._note_outline(trace, deeds, batch[trace.id])
                 if may_be_new(outlines[trace.id]):
-                    yield trace
+                    yield trace, deeds
             size *= 2
 
-    def _note_outline(self, trace: ReasoningTrace, run: Candidate) -> _Outline:
+    def _note_outline(self, trace: ReasoningTrace, deeds: Sequence[Deed], run: Candidate) -> _Outline:
         calls = calls_of(trace)
         outline = _Outline(
             tuple(call.tool_name for call in calls),
             hash(canonical([call.arguments for call in calls])),
+            _hash_of_changes(deeds),
             request_codes(run.words),
             standing_of(trace),
             trace.started_at.toordinal(),

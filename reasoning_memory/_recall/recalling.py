@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from datetime import date
 from uuid import UUID
 
 from .._model.marker import without_marked
@@ -12,8 +11,8 @@ from .._search.catalogue import Catalogue
 from .._search.matching import Matcher
 from ..backend import TraceQuery
 from .closeness import Candidate, close_runs, latest_repeats
-from .duplicates import Duplicates, changes_by_value
-from .highlights import deeds_of, main_deeds
+from .duplicates import Duplicates
+from .highlights import main_deeds
 from .lessons.book import LessonBook
 from .lessons.notes import choose_notes, note_of
 from .lessons.showing import lessons_for_task
@@ -75,21 +74,14 @@ async def _examples(
     """The best runs with their steps, and the ids of those of their calls that have since begun to fail."""
     shown: list[ReasoningTrace] = []
     outdated: set[UUID] = set()
-    day_of_changes: dict[str, date] = {}
-    async with aclosing(duplicates.distinct(by_preference(close), shown, wanted)) as traces:
-        async for trace in traces:
+    async with aclosing(duplicates.distinct(by_preference(close), shown, wanted)) as runs:
+        async for trace, deeds in runs:
             if standing_of(trace) is None or is_bare_refusal(trace):
-                continue
-            deeds = deeds_of(trace)
-            changes, day = changes_by_value(deeds), trace.started_at.date()
-            # The same again adds nothing, unless it shows that they still worked on a later day.
-            if changes and changes in day_of_changes and day <= day_of_changes[changes]:
                 continue
             outdated |= await outdated_calls.of(trace, [deed.call for deed in deeds])
             if deeds and all(deed.call.id in outdated for deed in main_deeds(deeds)):
                 continue
             shown.append(trace)
-            day_of_changes[changes] = day
             if len(shown) == wanted:
                 break
     return without_moved(shown), outdated

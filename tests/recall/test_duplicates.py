@@ -9,13 +9,20 @@ from tests.support.examples import made
 TASK = "Send the daily report"
 
 
-async def test_like_runs_are_read_again_only_when_they_change(monkeypatch):
+@pytest.fixture
+def read_whole(monkeypatch):
+    """The ids of the runs that are read with their steps."""
+
     async def counting(backend, ids, with_steps):
-        read_whole.extend(ids if with_steps else [])
+        read.extend(ids if with_steps else [])
         return await get_traces(backend, ids, with_steps)
 
-    read_whole, get_traces = [], SqliteBackend.get_traces
+    read, get_traces = [], SqliteBackend.get_traces
     monkeypatch.setattr(SqliteBackend, "get_traces", counting)
+    return read
+
+
+async def test_like_runs_are_read_again_only_when_they_change(read_whole):
     runs = [made("s", TASK, day, steps=[ReasoningStep(tool_calls=[ToolCall(tool_name="send")])]) for day in range(20)]
     oldest, newest = runs[0], runs[-1]
     async with connect(":memory:", embedder=None) as store:
@@ -40,3 +47,15 @@ async def test_the_very_same_change_is_shown_once_if_it_tells_what_was_done(tool
     async with connect(":memory:", embedder=None) as store:
         await store.put_traces([run("Cancel my flight, I am ill"), run("Please cancel my flight to Oslo", "get_user")])
         assert len((await store.recall("Cancel my flight")).trace_ids) == shown
+
+
+async def test_runs_with_the_very_same_change_are_not_all_read_again(read_whole):
+    def run(number):
+        calls = [ToolCall(tool_name=f"get_page_{number}"), ToolCall(tool_name="send", arguments={"to": "team"})]
+        return made("s", TASK, number, steps=[ReasoningStep(tool_calls=[call]) for call in calls])
+
+    async with connect(":memory:", embedder=None) as store:
+        await store.put_traces(map(run, range(20)))
+        first = await store.recall(TASK)
+        read_whole.clear()
+        assert await store.recall(TASK) == first and len(first.trace_ids) == 1 and len(read_whole) == 3
